@@ -1,0 +1,1 @@
+//! Verve cards without hardware.

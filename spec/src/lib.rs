@@ -1,0 +1,1 @@
+//! The contract between the Verve card and its host.
