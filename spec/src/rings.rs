@@ -1,0 +1,188 @@
+//! What host and card exchange through memory: commands, completions and slots.
+
+use crate::Layout;
+use crate::limits::LINE_BYTES;
+
+constants! {
+    /// The bytes at the start of a command, which hold its payload or a `Source`.
+    INLINE_BYTES: usize = 48;
+    /// Where a command's `Envelope` is.
+    COMMAND_ENVELOPE_AT: usize = 48;
+    /// Where its `CommandHeader` is.
+    COMMAND_HEADER_AT: usize = 56;
+    /// The size of a `Completion`.
+    COMPLETION_BYTES: usize = 8;
+    /// Where a slot's `SlotMark` is. A payload that fits before it starts the slot; a longer one
+    /// starts at the second line.
+    SLOT_MARK_AT: usize = 56;
+    /// The size of the largest slot.
+    MAX_SLOT_BYTES: usize = 4096;
+}
+
+choices! {
+    /// What a command asks for.
+    Opcode: 4 bits {
+        /// Nothing valid.
+        Invalid = 0,
+        /// Send the payload that the command holds.
+        SendInline = 1,
+        /// Send a payload from the context's window.
+        SendFetched = 2,
+        /// Send a whole Ethernet frame from the window, as it is and once. Only `SERVICE_CONTEXT` may.
+        SendFrame = 3,
+    }
+
+    /// How a command ended. Values below 8 are verdicts, which the receiving card gives.
+    Status: 4 bits {
+        /// No completion has been written here.
+        Empty = 0,
+        /// The message has its slot.
+        Accepted = 1,
+        /// The queue is full or closed, or the message follows a refused one. Send it again.
+        Refused = 2,
+        /// The context is off or has another key.
+        NoReceiver = 3,
+        /// The message is longer than a slot of the queue holds.
+        TooLong = 4,
+        /// The opcode, node, length or alignment is not allowed.
+        BadCommand = 8,
+        /// The payload is outside the window, or could not be read.
+        BadAddress = 9,
+        /// The node did not answer in time. The message may have arrived.
+        Unreachable = 10,
+    }
+
+    /// What a slot holds.
+    SlotKind: 3 bits {
+        /// Nothing has been written here.
+        Empty = 0,
+        /// A message.
+        Message = 1,
+        /// An Ethernet frame of another protocol.
+        Frame = 2,
+    }
+}
+
+layouts! {
+    /// What the receiving card needs to judge a message. It goes from command to wire unchanged.
+    Envelope: 64 bits in u64 {
+        /// The receiving context's key.
+        key: u32 = 0..32,
+        /// The payload's length in bytes.
+        length: u16 = 32..45,
+        /// The receiving context.
+        context: u8 = 48..54,
+        /// Its queue.
+        queue: u8 = 56..59,
+        /// The lane on which the message travels.
+        lane: u8 = 59..62,
+        /// Refuse this message if the one before it on its lane was refused.
+        follows: bool = 62..63,
+    }
+
+    /// The last word of a command.
+    CommandHeader: 64 bits in u64 {
+        /// What to do.
+        opcode: Opcode = 0..4,
+        /// The receiving node.
+        node: u16 = 16..32,
+        /// Comes back in the completion.
+        token: u16 = 32..48,
+        /// The command's index in its ring. The card reads it only in a push.
+        index: u16 = 48..64,
+    }
+
+    /// The first word of a command whose payload is fetched.
+    Source: 64 bits in u64 {
+        /// The payload's offset in the window: a multiple of `LINE_BYTES`.
+        offset: u64 = 0..40,
+    }
+
+    /// An entry of the completion ring. It is valid when it is not empty and has the expected index.
+    Completion: 64 bits in u64 {
+        /// The command's token.
+        token: u16 = 0..16,
+        /// How it ended.
+        status: Status = 16..20,
+        /// This entry's index in the ring.
+        index: u16 = 48..64,
+    }
+
+    /// The part of a slot that is written last. It is valid when it is not empty and has the
+    /// expected index.
+    SlotMark: 64 bits in u64 {
+        /// The payload's length in bytes.
+        length: u16 = 0..13,
+        /// What the slot holds.
+        kind: SlotKind = 13..16,
+        /// The sending node. Zero for a frame.
+        node: u16 = 16..26,
+        /// The sending context, as its card stamped it. Zero for a frame.
+        context: u8 = 26..32,
+        /// The slot's index in its queue.
+        index: u16 = 48..64,
+    }
+}
+
+/// One entry of a command ring.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Command {
+    /// The payload, or a [`Source`].
+    pub body: [u8; INLINE_BYTES],
+    /// Whom the message is for.
+    pub envelope: Envelope,
+    /// What to do.
+    pub header: CommandHeader,
+}
+
+impl Command {
+    /// The body of a command that fetches its payload from `source`.
+    pub fn fetching(source: Source) -> [u8; INLINE_BYTES] {
+        let mut body = [0; INLINE_BYTES];
+        body[..8].copy_from_slice(&source.pack().to_le_bytes());
+        body
+    }
+
+    /// The body, read as the place of a fetched payload.
+    pub fn source(&self) -> Source {
+        Source::unpack(word_at(&self.body, 0))
+    }
+
+    /// The command as it lies in memory.
+    #[inline]
+    pub fn to_bytes(&self) -> [u8; LINE_BYTES] {
+        let mut line = [0; LINE_BYTES];
+        line[..INLINE_BYTES].copy_from_slice(&self.body);
+        line[COMMAND_ENVELOPE_AT..][..8].copy_from_slice(&self.envelope.pack().to_le_bytes());
+        line[COMMAND_HEADER_AT..][..8].copy_from_slice(&self.header.pack().to_le_bytes());
+        line
+    }
+
+    /// Reads a command from memory.
+    pub fn from_bytes(line: &[u8; LINE_BYTES]) -> Self {
+        Self {
+            body: std::array::from_fn(|at| line[at]),
+            envelope: Envelope::unpack(word_at(line, COMMAND_ENVELOPE_AT)),
+            header: CommandHeader::unpack(word_at(line, COMMAND_HEADER_AT)),
+        }
+    }
+}
+
+pub(crate) fn word_at(bytes: &[u8], at: usize) -> u64 {
+    u64::from_le_bytes(std::array::from_fn(|byte| bytes[at + byte]))
+}
+
+/// Where in its slot a payload of `length` bytes starts.
+pub const fn slot_payload_at(length: usize) -> usize {
+    if length <= SLOT_MARK_AT { 0 } else { LINE_BYTES }
+}
+
+/// The longest payload that a slot of `slot_bytes` holds.
+pub const fn slot_capacity(slot_bytes: usize) -> usize {
+    if slot_bytes <= LINE_BYTES { SLOT_MARK_AT } else { slot_bytes - LINE_BYTES }
+}
+
+/// The smallest slot that holds a payload of `length` bytes. It may exceed [`MAX_SLOT_BYTES`].
+pub const fn slot_bytes_for(length: usize) -> usize {
+    if length <= SLOT_MARK_AT { LINE_BYTES } else { (LINE_BYTES + length).next_power_of_two() }
+}
