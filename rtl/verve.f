@@ -1,0 +1,3 @@
+verve_spec_pkg.sv
+verve_port_pkg.sv
+verve_card.sv
