@@ -1,1 +1,26 @@
 //! The userspace driver of the Verve card.
+//!
+//! From the bottom up:
+//!
+//! - A [`Device`] reaches one card: its BARs, DMA mappings, interrupts and reset. Everything above
+//!   it is the same code on a board, on the simulator and in tests.
+//! - A [`Card`] brings the device up, and opens and drains its contexts.
+//! - A [`NodeService`] owns the card and hands its contexts to processes.
+//! - A [`Context`] is one process's share: it sends to any queue in the fabric and receives in its own.
+
+mod card;
+mod context;
+mod device;
+mod error;
+pub mod flow;
+mod memory;
+mod service;
+pub mod sim;
+pub mod socket;
+
+pub use card::{Card, CardConfig, ContextReport, Grant};
+pub use context::{Context, Destination, FlowId, Posted, QueueShape, Sent, Slot};
+pub use device::{Backend, Bar, Device, Shared};
+pub use error::{Error, Result, SendError};
+pub use memory::DmaMemory;
+pub use service::{NodeService, ServiceThread};

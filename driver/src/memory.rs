@@ -1,0 +1,86 @@
+//! Memory that the card reads and writes.
+
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::atomic::{Ordering, fence};
+
+use memmap2::{MmapOptions, MmapRaw};
+use rustix::fs::{MemfdFlags, memfd_create};
+use verve_spec::limits::PAGE_BYTES;
+use volatile_register::RO;
+
+use crate::Result;
+use crate::error::Action;
+
+/// Zeroed, anonymous pages that another process or a card can share.
+///
+/// The other side may write at any moment, so the contents are only ever copied, never borrowed.
+/// The mapping is shared, so a `fork` does not move the pages from under the card.
+#[derive(Debug)]
+pub struct DmaMemory {
+    file: File,
+    pages: MmapRaw,
+}
+
+impl DmaMemory {
+    /// Allocates at least `bytes`, in whole pages.
+    pub fn new(bytes: usize) -> Result<Self> {
+        let bytes = bytes.next_multiple_of(PAGE_BYTES.max(rustix::param::page_size()));
+        let file =
+            File::from(memfd_create("verve-dma", MemfdFlags::CLOEXEC).to("create DMA memory")?);
+        file.set_len(bytes as u64).to("size DMA memory")?;
+        let pages = MmapOptions::new().len(bytes).map_raw(&file).to("map DMA memory")?;
+        Ok(Self { file, pages })
+    }
+
+    /// Its size in bytes.
+    pub fn size(&self) -> usize {
+        self.pages.len()
+    }
+
+    /// Where it is mapped in this process.
+    pub fn address(&self) -> *mut u8 {
+        self.pages.as_mut_ptr()
+    }
+
+    /// Copies `bytes` to offset `at`.
+    #[inline]
+    pub fn write(&mut self, at: usize, bytes: &[u8]) {
+        // SAFETY: the range is inside the mapping, which no slice can overlap.
+        unsafe { self.range(at, bytes.len()).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
+    }
+
+    /// Fills `bytes` from offset `at`.
+    #[inline]
+    pub fn read(&self, at: usize, bytes: &mut [u8]) {
+        // SAFETY: as in `write`, and any bits make valid bytes.
+        unsafe {
+            self.range(at, bytes.len()).copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len())
+        }
+    }
+
+    /// Reads the aligned word at `at`, which the card writes last. Later reads see all that the
+    /// card wrote before it.
+    #[inline]
+    pub fn read_mark(&self, at: usize) -> u64 {
+        assert!(at.is_multiple_of(8), "a mark is aligned");
+        // SAFETY: the word is aligned and inside the mapping, and `RO` allows it to change.
+        let mark = unsafe { &*self.range(at, 8).cast::<RO<u64>>() }.read();
+        fence(Ordering::Acquire);
+        u64::from_le(mark)
+    }
+
+    #[inline]
+    fn range(&self, at: usize, bytes: usize) -> *mut u8 {
+        assert!(at <= self.size() && bytes <= self.size() - at, "access outside DMA memory");
+        self.address().wrapping_add(at)
+    }
+}
+
+impl AsFd for DmaMemory {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+}

@@ -1,0 +1,91 @@
+//! The back end for a card in the simulator's process.
+
+pub mod protocol;
+
+use std::ops::RangeInclusive;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::{Mutex, PoisonError};
+
+use rustix::event::{EventfdFlags, eventfd};
+
+use self::protocol::{Reply, Request};
+use crate::error::Action;
+use crate::socket::Socket;
+use crate::{Bar, Device, DmaMemory, Error, Result, Shared};
+
+/// A connection to one simulated card.
+#[derive(Debug)]
+pub struct Simulator {
+    socket: Socket,
+    node: u16,
+    /// Where the simulator listens. Only the process that connected by name knows it.
+    name: Option<String>,
+    /// Held from a request to its reply.
+    turn: Mutex<()>,
+}
+
+impl Simulator {
+    /// Connects to the card of `node` in the simulator that listens at `name`.
+    pub fn connect(name: &str, node: u16) -> Result<Self> {
+        let socket = Socket::connect(name).map_err(|_| Error::SimulatorGone { node })?;
+        let simulator = Self { name: Some(name.into()), ..Self::attached(socket, node) };
+        simulator.call(&Request::Attach { node }, &[])?;
+        Ok(simulator)
+    }
+
+    pub(crate) fn attached(socket: Socket, node: u16) -> Self {
+        Self { socket, node, name: None, turn: Mutex::new(()) }
+    }
+
+    fn call(&self, request: &Request, descriptors: &[BorrowedFd]) -> Result<u32> {
+        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let reply =
+            self.socket.send(request, descriptors).and_then(|()| self.socket.receive::<Reply>());
+        let (reply, _) = reply.map_err(|_| Error::SimulatorGone { node: self.node })?;
+        reply.map_err(Error::SimulatorRefused)
+    }
+}
+
+impl Device for Simulator {
+    fn write(&self, bar: Bar, offset: u64, bytes: &[u8]) {
+        // A posted write has no answer. If the simulator has gone, `check` says so.
+        let _ = self.socket.send(&Request::Write { bar, offset, bytes: bytes.to_vec() }, &[]);
+    }
+
+    fn read(&self, offset: u64) -> u32 {
+        self.call(&Request::Read { offset }, &[]).unwrap_or(u32::MAX)
+    }
+
+    fn map(&self, iova: u64, memory: &DmaMemory) -> Result<()> {
+        self.call(&Request::Map { iova, bytes: memory.size() as u64 }, &[memory.as_fd()]).map(drop)
+    }
+
+    fn unmap(&self, iova: u64, bytes: u64) -> Result<()> {
+        self.call(&Request::Unmap { iova, bytes }, &[]).map(drop)
+    }
+
+    fn iova_ranges(&self) -> Result<Vec<RangeInclusive<u64>>> {
+        // A 48-bit IOMMU, clear of the addresses that x86 keeps for interrupts.
+        Ok(vec![1 << 32..=(1 << 48) - 1])
+    }
+
+    fn interrupt(&self, vector: u8) -> Result<OwnedFd> {
+        let signal =
+            eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).to("create an eventfd")?;
+        self.call(&Request::Interrupt { vector }, &[signal.as_fd()])?;
+        Ok(signal)
+    }
+
+    fn reset(&self) -> Result<()> {
+        self.call(&Request::Reset, &[]).map(drop)
+    }
+
+    fn share(&self) -> Result<(Shared, Vec<OwnedFd>)> {
+        let other = Self::connect(self.name.as_deref().ok_or(Error::NotShareable)?, self.node)?;
+        Ok((Shared::Simulator { node: self.node }, vec![other.socket.into()]))
+    }
+
+    fn check(&self) -> Result<()> {
+        if self.socket.is_closed() { Err(Error::SimulatorGone { node: self.node }) } else { Ok(()) }
+    }
+}

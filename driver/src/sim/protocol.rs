@@ -1,0 +1,32 @@
+//! What the driver and the simulator say to each other, over a [`Socket`](crate::socket::Socket).
+//!
+//! The simulator serves its own user only. It carries out one connection's requests in order, and
+//! answers each but [`Request::Write`] with a [`Reply`].
+
+use serde::{Deserialize, Serialize};
+
+use crate::Bar;
+
+/// A request to the simulator.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "the fields are the arguments of `Device`")]
+pub enum Request {
+    /// Opens every connection: the later requests are for this node's card.
+    Attach { node: u16 },
+    /// A posted write.
+    Write { bar: Bar, offset: u64, bytes: Vec<u8> },
+    /// A read of the control BAR. The reply holds the word.
+    Read { offset: u64 },
+    /// Maps the start of the file that comes with the request. The mapping outlives the connection.
+    Map { iova: u64, bytes: u64 },
+    /// Removes every mapping in the range. What closed connections left unread is dealt with
+    /// first, so that nothing from a dead process reaches its context's next owner.
+    Unmap { iova: u64, bytes: u64 },
+    /// Routes a vector to the eventfd that comes with the request.
+    Interrupt { vector: u8 },
+    /// Resets the card. Mappings and interrupt routes stay.
+    Reset,
+}
+
+/// The word that was read, or zero; or why the request failed.
+pub type Reply = Result<u32, String>;
