@@ -1,0 +1,107 @@
+//! The MPI functions that the layer stands in for.
+
+#![allow(unsafe_code)]
+
+use std::ffi::c_int;
+use std::ptr;
+
+use crate::mpi::{self, Family, Handle, Result, Slot, mpich};
+use crate::nodes;
+use crate::shared_window::SharedWindow;
+
+/// Exports each function under both of MPI's names, since Fortran bindings and profilers call the
+/// second.
+macro_rules! export {
+    ($(fn $name:literal($($argument:ident: $type:ty),*) $body:block)*) => {$(
+        const _: () = {
+            fn run($($argument: $type),*) -> Result $body
+
+            // SAFETY: the signature is the one that the MPI standard gives this symbol.
+            #[unsafe(export_name = concat!("MPI_", $name))]
+            extern "C" fn public($($argument: $type),*) -> c_int {
+                run($($argument),*).err().unwrap_or(0)
+            }
+
+            // SAFETY: as above.
+            #[unsafe(export_name = concat!("PMPI_", $name))]
+            extern "C" fn profiled($($argument: $type),*) -> c_int {
+                run($($argument),*).err().unwrap_or(0)
+            }
+        };
+    )*};
+}
+
+export! {
+    fn "Comm_split_type"(comm: Handle, kind: c_int, key: c_int, info: Handle, part: Slot) {
+        nodes::split(comm, kind, key, info, part)
+    }
+
+    fn "Win_allocate_shared"(
+        size: isize, unit: c_int, info: Handle, comm: Handle, base: &mut usize, window: Slot
+    ) {
+        if mpi::family() == Family::OpenMpi {
+            return mpi::win_allocate_shared(size, unit, info, comm, base, window);
+        }
+        *base = SharedWindow::allocate(size, unit as isize, info, comm, window)?;
+        Ok(())
+    }
+
+    fn "Win_allocate_shared_c"(
+        size: isize, unit: isize, info: Handle, comm: Handle, base: &mut usize, window: Slot
+    ) {
+        *base = SharedWindow::allocate(size, unit, info, comm, window)?;
+        Ok(())
+    }
+
+    fn "Win_shared_query"(
+        window: Handle, rank: c_int, size: &mut isize, unit: &mut c_int, base: &mut usize
+    ) {
+        let Some(shared) = SharedWindow::find(window) else {
+            return mpi::win_shared_query(window, rank, size, unit, base);
+        };
+        let wide_unit;
+        (*size, wide_unit, *base) = describe(&shared, window, rank)?;
+        *unit = wide_unit.try_into().unwrap_or(mpi::UNDEFINED);
+        Ok(())
+    }
+
+    fn "Win_shared_query_c"(
+        window: Handle, rank: c_int, size: &mut isize, unit: &mut isize, base: &mut usize
+    ) {
+        let Some(shared) = SharedWindow::find(window) else {
+            return mpi::win_shared_query_c(window, rank, size, unit, base);
+        };
+        (*size, *unit, *base) = describe(&shared, window, rank)?;
+        Ok(())
+    }
+
+    fn "Win_get_attr"(window: Handle, key: c_int, value: &mut usize, found: &mut c_int) {
+        static FLAVOR: c_int = mpich::WIN_FLAVOR_SHARED;
+        mpi::win_get_attr(window, key, value, found)?;
+        if key == mpich::WIN_CREATE_FLAVOR && SharedWindow::find(window).is_some() {
+            *value = ptr::from_ref(&FLAVOR).expose_provenance();
+        }
+        Ok(())
+    }
+
+    fn "Win_sync"(window: Handle) {
+        // Ranks wait on shared memory by calling this in a loop. What they wait for may be a put,
+        // which lands only when MPICH makes progress.
+        if SharedWindow::find(window).is_some() {
+            mpi::stream_progress(mpich::STREAM_NULL)?;
+        }
+        mpi::win_sync(window)
+    }
+
+    fn "Win_free"(window: Slot) {
+        SharedWindow::free(window)
+    }
+}
+
+/// The size, displacement unit and address of a rank's share.
+fn describe(shared: &SharedWindow, window: Handle, rank: c_int) -> Result<(isize, isize, usize)> {
+    let Some(share) = shared.share(rank) else {
+        return mpi::win_call_errhandler(window, mpich::ERR_RANK).and(Err(mpich::ERR_RANK));
+    };
+    Ok((share.size, share.unit, shared.address_of(share)))
+}

@@ -1,0 +1,51 @@
+//! `MPI_Comm_split_type`, answered with Verve's nodes.
+
+use std::env;
+use std::ffi::c_int;
+
+use crate::mpi::{self, Family, Handle, Result, Slot, UNDEFINED, mpich};
+
+pub fn split(comm: Handle, kind: c_int, key: c_int, info: Handle, part: Slot) -> Result {
+    match mpi::family() {
+        Family::OpenMpi => split_further(comm, kind, key, info, part),
+        Family::Mpich => split_afresh(comm, kind, key, info, part),
+    }
+}
+
+fn this_node() -> c_int {
+    env::var("VERVE_NODE").ok().and_then(|node| node.parse().ok()).unwrap_or(0)
+}
+
+/// Open MPI's answer is right for the machine, so it only needs dividing between the nodes.
+fn split_further(comm: Handle, kind: c_int, key: c_int, info: Handle, part: Slot) -> Result {
+    mpi::comm_split_type(comm, kind, key, info, part)?;
+    let mut whole = part.handle();
+    if whole.is_open_mpi_null_comm() {
+        return Ok(());
+    }
+    mpi::comm_split(whole, this_node(), key, part)?;
+    mpi::comm_free(Slot::of(&mut whole))
+}
+
+/// A rank that declines cannot know what the others ask for, so all ranks make both splits and
+/// decline the one that they do not want.
+fn split_afresh(comm: Handle, kind: c_int, key: c_int, info: Handle, part: Slot) -> Result {
+    let mut declined = Handle::default();
+    let declined = Slot::of(&mut declined);
+    if asks_for_shared_memory(kind, info)? {
+        mpi::comm_split(comm, this_node(), key, part)?;
+        mpi::comm_split_type(comm, UNDEFINED, key, info, declined)
+    } else {
+        mpi::comm_split(comm, UNDEFINED, key, declined)?;
+        mpi::comm_split_type(comm, kind, key, info, part)
+    }
+}
+
+fn asks_for_shared_memory(kind: c_int, info: Handle) -> Result<bool> {
+    match kind {
+        mpich::COMM_TYPE_HW_GUIDED | mpich::COMM_TYPE_RESOURCE_GUIDED => {
+            mpi::info_says(info, c"mpi_hw_resource_type", c"mpi_shared_memory")
+        }
+        _ => Ok(kind == mpich::COMM_TYPE_SHARED),
+    }
+}

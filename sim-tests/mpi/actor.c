@@ -1,0 +1,46 @@
+// An MPI program that behaves as its first argument says, for tests of the launcher.
+
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static int rank, ranks;
+
+// Every rank exchanges one message with every other.
+static void talk(void) {
+    int *all = calloc(2 * ranks, sizeof *all);
+    MPI_Alltoall(all, 1, MPI_INT, all + ranks, 1, MPI_INT, MPI_COMM_WORLD);
+    free(all);
+}
+
+int main(int argc, char **argv) {
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    const char *role = argv[1];
+    int is_last = rank == ranks - 1, code = 0;
+    talk();
+
+    if (strcmp(role, "echo") == 0 && rank == 0) {
+        for (int i = 2; i < argc; i++) printf("[%s]", argv[i]);
+        for (int byte; (byte = getchar()) != EOF;) putchar(byte);
+    } else if (strcmp(role, "return") == 0 && is_last) {
+        code = atoi(argv[2]);
+    } else if (strcmp(role, "exit") == 0 && is_last) {
+        exit(atoi(argv[2]));
+    } else if (strcmp(role, "abort") == 0 && is_last) {
+        MPI_Abort(MPI_COMM_WORLD, atoi(argv[2]));
+    } else if (strcmp(role, "blunder") == 0 && is_last) {
+        MPI_Send(NULL, 0, MPI_INT, ranks, 0, MPI_COMM_WORLD);
+    } else if (strcmp(role, "forever") == 0) {
+        printf("%d\n", getpid());
+        fflush(stdout);
+        for (;;) talk();
+    }
+
+    talk();
+    MPI_Finalize();
+    return code;
+}
