@@ -1,0 +1,150 @@
+//! Guards against one mistake on both sides: the bytes here were worked out apart from the definitions.
+
+use std::net::Ipv4Addr;
+use std::path::Path;
+
+use verve_spec::Layout;
+use verve_spec::rings::*;
+use verve_spec::wire::*;
+
+const SOURCE: Station = Station { mac: [2, 0, 0, 0, 0, 1], ip: Ipv4Addr::new(198, 18, 0, 1) };
+const DESTINATION: Station = Station { mac: [2, 0, 0, 0, 0, 2], ip: Ipv4Addr::new(198, 18, 0, 2) };
+const ENVELOPE: Envelope =
+    Envelope { key: 0xdead_beef, length: 5, context: 7, queue: 2, lane: 3, follows: true };
+
+fn bytes(parts: &[&str]) -> Vec<u8> {
+    hex::decode(parts.concat()).unwrap()
+}
+
+fn packet(header: TransportHeader, envelope: Envelope, payload: &[u8]) -> Packet<'_> {
+    let header =
+        TransportHeader { version: WIRE_VERSION, node: 3, incarnation: 0x0102_0304, ..header };
+    Packet { source: SOURCE, destination: DESTINATION, header, envelope, payload }
+}
+
+fn hello() -> Packet<'static> {
+    let header = TransportHeader {
+        kind: PacketKind::Message,
+        oldest: true,
+        psn: 0xffff_ffe0,
+        context: 5,
+        ..Default::default()
+    };
+    packet(header, ENVELOPE, b"hello")
+}
+
+#[test]
+fn generated_files_are_fresh() {
+    for (path, text) in verve_spec::generate::files() {
+        let stored =
+            std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path))
+                .unwrap();
+        assert!(stored == text, "{path} is stale: run `cargo run -p verve-spec`");
+    }
+}
+
+#[test]
+fn message_has_these_bytes() {
+    let frame = bytes(&[
+        "0200000000020200000000010800",             // Ethernet
+        "4500003e000040004011ae87c6120001c6120002", // IP
+        "56455645002a0000",                         // UDP
+        "1101030004030201e0ffffff0005",             // transport
+        "efbeadde0500075a",                         // envelope
+        "68656c6c6f000000",                         // payload
+        "ab05a29c",                                 // CRC
+    ]);
+    assert_eq!(hello().to_frame(), frame);
+    assert_eq!(Packet::parse(&frame), Ok(hello()));
+}
+
+#[test]
+fn ack_has_these_bytes() {
+    let frame = bytes(&[
+        "0200000000020200000000010800",             // Ethernet
+        "4500002e000040004011ae97c6120001c6120002", // IP
+        "56455645001a0000",                         // UDP
+        "3120030004030201090000000600",             // transport
+        "dc3fb323",                                 // CRC
+    ]);
+    let header = TransportHeader {
+        kind: PacketKind::Ack,
+        verdict: Status::Refused,
+        psn: 9,
+        run: 6,
+        ..Default::default()
+    };
+    let ack = packet(header, Envelope::default(), &[]);
+    assert_eq!(ack.to_frame(), frame);
+    assert_eq!(Packet::parse(&frame), Ok(ack));
+}
+
+#[test]
+fn command_has_these_bytes() {
+    let command = Command {
+        body: Command::fetching(Source { offset: 0x12_3456_7840 }),
+        envelope: ENVELOPE,
+        header: CommandHeader {
+            opcode: Opcode::SendFetched,
+            node: 0x0203,
+            token: 0x0405,
+            index: 0xfff1,
+        },
+    };
+    let line =
+        bytes(&["4078563412000000", &"00".repeat(40), "efbeadde0500075a", "020003020504f1ff"]);
+    assert_eq!(command.to_bytes()[..], line);
+    assert_eq!(Command::from_bytes(&line.try_into().unwrap()), command);
+}
+
+#[test]
+fn marks_have_these_bits() {
+    let slot =
+        SlotMark { length: 8, kind: SlotKind::Message, node: 0x3ff, context: 2, index: 0xfff0 };
+    assert_eq!(slot.pack(), 0xfff0_0000_0bff_2008);
+    assert_eq!(
+        Completion { token: 0x1234, status: Status::Unreachable, index: 1 }.pack(),
+        0x0001_0000_000a_1234
+    );
+}
+
+#[test]
+fn crc_covers_every_bit_that_a_router_leaves_alone() {
+    let changed_by_routers = |at| matches!(at, 0..12 | 15 | 22 | 24 | 25 | 40 | 41);
+    let frame = hello().to_frame();
+    for bit in 0..frame.len() * 8 {
+        let mut damaged = frame.clone();
+        damaged[bit / 8] ^= 1 << (bit % 8);
+        assert_eq!(Packet::parse(&damaged).is_ok(), changed_by_routers(bit / 8), "bit {bit}");
+    }
+}
+
+#[test]
+fn longest_payload_fills_the_mtu() {
+    let payload = vec![0; max_payload(1500)];
+    let frame = Packet { payload: &payload, ..hello() }.to_frame();
+    assert_eq!(frame.len() - IP_AT, 1498);
+}
+
+#[test]
+fn parser_takes_only_frames_that_agree_with_their_headers() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut taken = 0;
+    for _ in 0..100_000 {
+        let mut frame = hello().to_frame();
+        if random.bool() {
+            frame.resize(random.usize(..160), random.u8(..));
+        }
+        if frame.len() >= MIN_FRAME_BYTES {
+            let at = random.usize(..frame.len());
+            frame[at] = random.u8(..);
+            seal(&mut frame);
+        }
+        if let Ok(packet) = Packet::parse(&frame) {
+            assert_eq!(packet.payload.len(), usize::from(packet.envelope.length));
+            assert_eq!(packet.to_frame().len(), frame.len());
+            taken += 1;
+        }
+    }
+    assert!(taken > 10_000, "only {taken} frames got past the checks");
+}
