@@ -1,15 +1,20 @@
 # docs/testing.md describes these targets and what they install.
 
-.PHONY: build test lint
+.PHONY: build test lint synth
 
 build:
 	scripts/install build
 	cargo build --locked --release --workspace
 
-test: lint
+test: lint synth
+	python3 -m unittest discover --start-directory scripts/synth
 	scripts/isolated cargo test --locked --workspace
 
 lint:
 	scripts/install test
 	cargo fetch --locked
 	scripts/isolated scripts/lint
+
+synth:
+	scripts/install eda
+	python3 scripts/synth
