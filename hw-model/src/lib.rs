@@ -1,1 +1,3 @@
 //! Verve cards without hardware.
+
+pub mod reference;

@@ -1,0 +1,3 @@
+//! The reference card: `docs/card.md` in plain Rust.
+
+pub mod transport;
