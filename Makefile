@@ -1,6 +1,6 @@
 # docs/testing.md describes these targets and what they install.
 
-.PHONY: build test lint synth
+.PHONY: build test lint synth check-transport
 
 build:
 	scripts/install build
@@ -18,3 +18,7 @@ lint:
 synth:
 	scripts/install eda
 	python3 scripts/synth
+
+check-transport:
+	scripts/install build
+	VERVE_DEEP=1 cargo test --locked --release -p verve-model --test transport -- --nocapture

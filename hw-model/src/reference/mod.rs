@@ -1,3 +1,104 @@
-//! The reference card: `docs/card.md` in plain Rust.
+//! The reference card: `docs/card.md` in plain Rust, written to be obviously right.
+//!
+//! It does no I/O. Time, in cycles, is an argument, and host memory answers at once. Whoever holds
+//! the card passes it BAR accesses and frames, pulls frames with [`ReferenceCard::transmit`] while
+//! the wire has room, and calls again at the [`ReferenceCard::deadline`].
 
+mod commands;
+mod context;
+mod dma;
+mod interrupts;
+mod queue;
+mod receive;
+mod registers;
+mod send;
 pub mod transport;
+
+use std::collections::{BTreeMap, VecDeque};
+
+use verve_spec::control::{COUNTERS, Counter};
+use verve_spec::limits::CONTEXTS;
+
+use context::Context;
+pub use dma::{HostMemory, ReadFailed};
+use interrupts::Vector;
+use receive::Incoming;
+use registers::Settings;
+use send::Outgoing;
+
+/// A Verve card with no pipeline, no buffers and no delays.
+pub struct ReferenceCard {
+    settings: Settings,
+    counters: Counters,
+    contexts: Vec<Context>,
+    vectors: [Vector; CONTEXTS],
+    /// The contexts that are not drained, the least recently served first.
+    turns: VecDeque<usize>,
+    /// The connections, by the node at their other end.
+    outgoing: BTreeMap<u16, Outgoing>,
+    incoming: BTreeMap<u16, Incoming>,
+    /// Answers that wait for the wire.
+    answers: VecDeque<receive::Answer>,
+}
+
+impl Default for ReferenceCard {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl ReferenceCard {
+    /// A card that has just been reset.
+    pub fn new() -> Self {
+        Self {
+            settings: Settings::default(),
+            counters: Counters::default(),
+            contexts: (0..CONTEXTS).map(|_| Context::default()).collect(),
+            vectors: [Vector::default(); CONTEXTS],
+            turns: VecDeque::new(),
+            outgoing: BTreeMap::new(),
+            incoming: BTreeMap::new(),
+            answers: VecDeque::new(),
+        }
+    }
+
+    /// Forgets everything.
+    pub fn reset(&mut self) {
+        *self = Self::new();
+    }
+
+    /// Does all that needs no wire: time-outs, interrupts and drains.
+    pub fn advance(&mut self, now: u64, host: &mut impl HostMemory) {
+        self.time_out(now, host);
+        for &number in &self.turns {
+            let context = &mut self.contexts[number];
+            self.vectors[number].pending |= context.wakes();
+            context.drain(host);
+        }
+        self.turns.retain(|&number| !self.contexts[number].state().drained);
+        for vector in &mut self.vectors {
+            vector.deliver(host, &mut self.counters);
+        }
+    }
+
+    /// The next frame for the wire, if there is one. It advances the card too.
+    pub fn transmit(&mut self, now: u64, host: &mut impl HostMemory) -> Option<Vec<u8>> {
+        self.time_out(now, host);
+        let frame = self.next_for_wire(now, host);
+        self.advance(now, host);
+        frame
+    }
+}
+
+#[derive(Default)]
+struct Counters([u64; COUNTERS]);
+
+impl Counters {
+    fn add(&mut self, counter: Counter, amount: usize) {
+        self.0[counter as usize] += amount as u64;
+    }
+
+    fn count(&mut self, counter: Counter) {
+        self.add(counter, 1);
+    }
+}

@@ -1,22 +1,9 @@
-//! The sending process: its messages, and the driver's rule for lanes and repeats.
+//! The sending process: its messages, under the driver's own rule for lanes and repeats.
 
+use std::time::Duration;
+
+use verve_driver::flow::{Flow, Lanes, Ticket};
 use verve_spec::rings::{Envelope, Status};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Stage {
-    Waiting,
-    InFlight,
-    Ended,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Flow {
-    messages: Vec<Stage>,
-    /// The key that the receiver had when the flow began.
-    key: Option<u32>,
-    lane: u8,
-    refused: bool,
-}
 
 /// Names a message by its flow and its place there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -25,60 +12,64 @@ pub struct MessageId {
     pub place: u8,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+struct Stream {
+    flow: Flow<u8>,
+    length: u8,
+    admitted: u8,
+    ended: u8,
+    /// The key that the receiver had when the flow began.
+    key: Option<u32>,
+}
+
 /// Has one lane to lend, so that flows compete for it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Host {
-    flows: Vec<Flow>,
+    streams: Vec<Stream>,
+    lanes: Lanes,
 }
 
 impl Host {
-    pub fn new(flow_lengths: &[usize]) -> Self {
-        let flow = |&length| Flow {
-            messages: vec![Stage::Waiting; length],
-            key: None,
-            lane: 0,
-            refused: false,
-        };
-        Self { flows: flow_lengths.iter().map(flow).collect() }
+    pub fn new(flow_lengths: &[u8]) -> Self {
+        let streams = flow_lengths.iter().map(|&length| Stream { length, ..Stream::default() });
+        Self { streams: streams.collect(), lanes: Lanes::new(2) }
     }
 
     pub fn is_done(&self) -> bool {
-        self.flows.iter().flat_map(|flow| &flow.messages).all(|&stage| stage == Stage::Ended)
+        self.streams.iter().all(|stream| stream.ended == stream.length)
     }
 
-    /// The flow's next command, if the rule allows one now.
-    pub fn post(&mut self, number: u8, key: u32) -> Option<(MessageId, Envelope)> {
-        let lane_is_lent = self.flows.iter().any(|flow| flow.lane == 1);
-        let flow = &mut self.flows[usize::from(number)];
-        let place = flow.messages.iter().position(|&stage| stage == Stage::Waiting)?;
-        let follows = flow.messages.contains(&Stage::InFlight);
-        if follows && (flow.refused || flow.lane == 0) {
-            return None;
-        }
-        if !follows {
-            flow.lane = if lane_is_lent { 0 } else { 1 };
-        }
-        flow.messages[place] = Stage::InFlight;
-        let key = *flow.key.get_or_insert(key);
-        let envelope = Envelope { key, lane: flow.lane, follows, ..Envelope::default() };
-        Some((MessageId { flow: number, place: place as u8 }, envelope))
+    /// The flow's next command, if the rule allows one. Any pause is taken to be over.
+    pub fn post(&mut self, flow: u8, key: u32) -> Option<(MessageId, Envelope)> {
+        let stream = &mut self.streams[usize::from(flow)];
+        let repeat = stream.flow.repeat(&mut self.lanes, Duration::MAX);
+        let (Ticket { lane, follows }, place) = repeat.or_else(|| stream.admit(&mut self.lanes))?;
+        let key = *stream.key.get_or_insert(key);
+        Some((MessageId { flow, place }, Envelope { key, lane, follows, ..Envelope::default() }))
     }
 
     pub fn complete(&mut self, id: MessageId, status: Status) {
-        let flow = &mut self.flows[usize::from(id.flow)];
-        let refused = status == Status::Refused;
-        flow.messages[usize::from(id.place)] = if refused { Stage::Waiting } else { Stage::Ended };
-        flow.refused |= refused;
-        if !flow.messages.contains(&Stage::InFlight) {
-            (flow.lane, flow.refused) = (0, false);
+        let stream = &mut self.streams[usize::from(id.flow)];
+        if status == Status::Refused {
+            stream.flow.refused(id.place, &mut self.lanes, Duration::ZERO);
+        } else {
+            stream.flow.finished(&mut self.lanes);
+            stream.ended += 1;
         }
     }
 
     /// The flows that have begun die with the node. The others belong to its next life.
     pub fn restart(&mut self) {
-        for flow in self.flows.iter_mut().filter(|flow| flow.key.is_some()) {
-            flow.messages.fill(Stage::Ended);
-            (flow.lane, flow.refused) = (0, false);
-        }
+        let unbegun = |stream: &Stream| if stream.admitted == 0 { stream.length } else { 0 };
+        *self = Self::new(&self.streams.iter().map(unbegun).collect::<Vec<_>>());
+    }
+}
+
+impl Stream {
+    fn admit(&mut self, lanes: &mut Lanes) -> Option<(Ticket, u8)> {
+        let place = (self.admitted < self.length).then_some(self.admitted)?;
+        let ticket = self.flow.admit(lanes)?;
+        self.admitted += 1;
+        Some((ticket, place))
     }
 }

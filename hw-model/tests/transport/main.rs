@@ -20,7 +20,7 @@ const NO_DEADLOCK: &str = "every message ends once the mishaps stop";
 #[derive(Clone, Copy, Debug)]
 struct Scenario {
     /// How many messages each flow has.
-    flows: &'static [usize],
+    flows: &'static [u8],
     mishaps: Mishaps,
     bug: Option<Bug>,
 }

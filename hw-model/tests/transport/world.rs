@@ -96,7 +96,7 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(flow_lengths: &[usize], mishaps: Mishaps, bug: Option<Bug>) -> Self {
+    pub fn new(flow_lengths: &[u8], mishaps: Mishaps, bug: Option<Bug>) -> Self {
         Self {
             host: Host::new(flow_lengths),
             network: BTreeSet::new(),

@@ -1,0 +1,158 @@
+//! A context: its life, its doorbell page, and what the card writes for it.
+
+use verve_spec::Layout;
+use verve_spec::control::{ContextState, Counter};
+use verve_spec::doorbell::*;
+use verve_spec::limits::{FIRST_INDEX, LINE_BYTES, QUEUES};
+use verve_spec::rings::{COMPLETION_BYTES, Command, Completion, SlotMark, Status};
+
+use super::commands::Commands;
+use super::dma::{Dma, Window, page_offset};
+use super::queue::Queue;
+use super::{Counters, HostMemory};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Life {
+    #[default]
+    Drained,
+    On,
+    Draining,
+}
+
+#[derive(Default)]
+pub(super) struct Context {
+    pub key: u32,
+    pub window: Window,
+    pub commands: Commands,
+    pub queues: [Queue; QUEUES],
+    life: Life,
+    in_flight: u16,
+    completion_ring: RingSetup,
+    next_completion: u16,
+    events: u32,
+    armed: Option<Arm>,
+}
+
+impl Context {
+    pub fn is_on(&self) -> bool {
+        self.life == Life::On
+    }
+
+    pub fn state(&self) -> ContextState {
+        ContextState {
+            in_flight: self.in_flight,
+            enabled: self.is_on(),
+            drained: self.life == Life::Drained,
+            faulted: self.commands.faulted,
+        }
+    }
+
+    /// Returns whether this starts a new life.
+    pub fn switch(&mut self, on: bool) -> bool {
+        let starts = on && self.life == Life::Drained;
+        if starts {
+            let (key, window) = (self.key, self.window);
+            *self = Self {
+                key,
+                window,
+                life: Life::On,
+                next_completion: FIRST_INDEX,
+                ..Self::default()
+            };
+        } else if !on && self.is_on() {
+            self.life = Life::Draining;
+        }
+        starts
+    }
+
+    /// Ends the drain, if nothing is in flight.
+    pub fn drain(&mut self, host: &mut impl HostMemory) {
+        if self.life == Life::Draining && self.in_flight == 0 {
+            // The read only has to return: an error pushes the earlier writes too.
+            let _ = host.read(self.window.start(), &mut []);
+            self.life = Life::Drained;
+        }
+    }
+
+    /// Takes a write of whole words at `offset` in the doorbell page.
+    pub fn write_doorbell(&mut self, offset: u64, bytes: &[u8]) {
+        if !self.is_on() {
+            return;
+        }
+        match offset.checked_sub(PUSH_OFFSET).map(|at| at as usize) {
+            Some(at) if at + bytes.len() <= LINE_BYTES => self.commands.push_piece(at, bytes),
+            _ => {
+                for (offset, word) in super::registers::words(offset, bytes) {
+                    self.write_register(offset, word);
+                }
+            }
+        }
+    }
+
+    fn write_register(&mut self, offset: u64, word: u32) {
+        if offset == COMMAND_TAIL.offset() {
+            self.commands.ring_doorbell(RingIndex::unpack(word).index);
+        } else if offset == ARM.offset() {
+            self.armed = Some(Arm::unpack(word));
+        } else if offset == COMMAND_RING.offset() {
+            self.commands.ring = RingSetup::unpack(word);
+        } else if offset == COMPLETION_RING.offset() {
+            self.completion_ring = RingSetup::unpack(word);
+        } else if let Some(queue) = QUEUE_SETUP.index_of(offset) {
+            self.queues[queue] = Queue::new(QueueSetup::unpack(word));
+        } else if let Some(queue) = QUEUE_FREED.index_of(offset) {
+            self.queues[queue].freed = RingIndex::unpack(word).index;
+        }
+    }
+
+    /// Whether the armed interrupt is due. It is due once.
+    pub fn wakes(&mut self) -> bool {
+        let events = self.events % (1 << EVENT_BITS);
+        self.armed.take_if(|arm| arm.seen != events).is_some()
+    }
+
+    pub fn dma<'a, H>(&self, host: &'a mut H, counters: &'a mut Counters) -> Dma<'a, H> {
+        Dma { window: self.window, host, counters }
+    }
+
+    /// Takes the next command, if there is one and it `can_start`.
+    pub fn take_command(
+        &mut self,
+        dma: &mut Dma<impl HostMemory>,
+        can_start: impl FnOnce(&Command) -> bool,
+    ) -> Option<Command> {
+        if !self.is_on() || !can_start(self.commands.peek(dma)?) {
+            return None;
+        }
+        let (command, how) = self.commands.take()?;
+        dma.counters.count(how);
+        self.in_flight = self.in_flight.wrapping_add(1);
+        Some(command)
+    }
+
+    pub fn complete(&mut self, token: u16, status: Status, dma: &mut Dma<impl HostMemory>) {
+        match status {
+            Status::Accepted => dma.counters.count(Counter::SendsAccepted),
+            Status::BadCommand => dma.counters.count(Counter::BadCommands),
+            _ => {}
+        }
+        let index = self.next_completion;
+        let place = usize::from(index) % (1 << self.completion_ring.entries_log2);
+        let offset = page_offset(self.completion_ring.page) + (place * COMPLETION_BYTES) as u64;
+        dma.write(offset, &Completion { token, status, index }.pack().to_le_bytes());
+        self.next_completion = index.wrapping_add(1);
+        self.in_flight = self.in_flight.wrapping_sub(1);
+        self.events = self.events.wrapping_add(1);
+    }
+
+    pub fn deliver(
+        &mut self,
+        queue: u8,
+        mark: SlotMark,
+        payload: &[u8],
+        dma: &mut Dma<impl HostMemory>,
+    ) {
+        self.queues[usize::from(queue)].fill(mark, payload, dma);
+        self.events = self.events.wrapping_add(1);
+    }
+}
