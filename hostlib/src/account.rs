@@ -1,0 +1,192 @@
+//! What went over which path, for a launcher to collect.
+//!
+//! An endpoint counts in a page of shared memory, and hands that page to the [`Collector`] when it
+//! opens. So the counts are there however the process ends, and no file is left behind.
+
+use std::{
+    io,
+    iter::Sum,
+    ops::Add,
+    os::fd::OwnedFd,
+    sync::atomic::Ordering::Relaxed,
+    thread,
+    time::{Duration, Instant},
+};
+
+use crate::{
+    raw::{Config, Route},
+    sys::{memory::SharedMemory, socket},
+};
+
+/// The messages that callers sent over one route, and their bytes. Protocol traffic is not counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Count {
+    /// How many messages.
+    pub messages: u64,
+    /// The sum of their lengths.
+    pub bytes: u64,
+}
+
+/// What was sent, by route.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Traffic {
+    /// From an endpoint to itself.
+    pub loopback: Count,
+    /// Through shared memory.
+    pub shm: Count,
+    /// Through the card.
+    pub card: Count,
+}
+
+impl Add for Count {
+    type Output = Count;
+
+    fn add(self, other: Count) -> Count {
+        Count { messages: self.messages + other.messages, bytes: self.bytes + other.bytes }
+    }
+}
+
+impl Add for Traffic {
+    type Output = Traffic;
+
+    fn add(self, other: Traffic) -> Traffic {
+        Traffic {
+            loopback: self.loopback + other.loopback,
+            shm: self.shm + other.shm,
+            card: self.card + other.card,
+        }
+    }
+}
+
+impl Sum for Traffic {
+    fn sum<I: Iterator<Item = Traffic>>(parts: I) -> Traffic {
+        parts.fold(Traffic::default(), Add::add)
+    }
+}
+
+/// One endpoint's account.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Report {
+    /// The rank of its process, if a launcher gave it one.
+    pub rank: Option<u32>,
+    /// Its node.
+    pub node: u32,
+    /// Its process id.
+    pub process: u32,
+    /// What it has sent so far.
+    pub traffic: Traffic,
+}
+
+/// An endpoint's page: two words for each route, then who it is.
+#[derive(Debug)]
+pub(crate) struct Ledger(SharedMemory);
+
+impl Ledger {
+    const RANK: usize = 6;
+    const NODE: usize = 7;
+    const PROCESS: usize = 8;
+    const SIZE: usize = 9 * size_of::<u64>();
+    const GREETING: [u8; 4] = *b"vac1";
+    /// How long a congested collector is waited for.
+    const PATIENCE: Duration = Duration::from_secs(5);
+
+    pub(crate) fn open(config: &Config) -> io::Result<Ledger> {
+        let (memory, file) = SharedMemory::create("verve-account", Self::SIZE)?;
+        let words = memory.words();
+        words[Self::RANK].store(config.rank.map_or(u64::MAX, u64::from), Relaxed);
+        words[Self::NODE].store(config.node.into(), Relaxed);
+        words[Self::PROCESS].store(std::process::id().into(), Relaxed);
+        if let Some(collector) = &config.account {
+            Self::hand_over(&file, collector)?;
+        }
+        Ok(Ledger(memory))
+    }
+
+    fn hand_over(file: &OwnedFd, collector: &str) -> io::Result<()> {
+        let start = Instant::now();
+        loop {
+            let greet = |socket| socket::send_greeting(&socket, &Self::GREETING, file);
+            match socket::connect(collector).and_then(greet) {
+                Err(error) if socket::is_congestion(&error) && start.elapsed() < Self::PATIENCE => {
+                    thread::sleep(Duration::from_millis(10));
+                }
+                result => return result,
+            }
+        }
+    }
+
+    /// A page has one writer, so counting takes no locked instruction.
+    #[inline]
+    pub(crate) fn count(&mut self, route: Route, length: usize) {
+        let words = &self.0.words()[..Self::RANK];
+        for (word, step) in [(0, 1), (1, length as u64)] {
+            let word = &words[2 * route as usize + word];
+            word.store(word.load(Relaxed).wrapping_add(step), Relaxed);
+        }
+    }
+
+    pub(crate) fn report(&self) -> Report {
+        let word = |index: usize| self.0.words()[index].load(Relaxed);
+        let count = |route| Count {
+            messages: word(2 * route as usize),
+            bytes: word(2 * route as usize + 1),
+        };
+        Report {
+            rank: word(Self::RANK).try_into().ok(),
+            node: word(Self::NODE) as u32,
+            process: word(Self::PROCESS) as u32,
+            traffic: Traffic {
+                loopback: count(Route::Loopback),
+                shm: count(Route::SharedMemory),
+                card: count(Route::Card),
+            },
+        }
+    }
+}
+
+/// Gathers the accounts of the endpoints, of this user and on this machine, that are given its name.
+#[derive(Debug)]
+pub struct Collector {
+    name: String,
+    listener: OwnedFd,
+    silent: Vec<OwnedFd>,
+    ledgers: Vec<Ledger>,
+}
+
+impl Collector {
+    /// Starts listening under a random name.
+    pub fn new() -> io::Result<Collector> {
+        let name = format!("verve-account-{:016x}", getrandom::u64()?);
+        Ok(Collector { listener: socket::listen(&name)?, name, silent: vec![], ledgers: vec![] })
+    }
+
+    /// The value for [`Config::ACCOUNT`].
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// One report for each endpoint that has opened so far, whether or not it still lives.
+    ///
+    /// This never blocks. Call it every second or so: only about a thousand endpoints can open
+    /// between two calls.
+    pub fn reports(&mut self) -> io::Result<Vec<Report>> {
+        for socket in std::mem::take(&mut self.silent) {
+            self.greet(socket);
+        }
+        while let Some(socket) = socket::accept(&self.listener)? {
+            self.greet(socket);
+        }
+        Ok(self.ledgers.iter().map(Ledger::report).collect())
+    }
+
+    fn greet(&mut self, socket: OwnedFd) {
+        match socket::receive_greeting(&socket) {
+            Ok(None) => self.silent.push(socket),
+            Ok(Some((Ledger::GREETING, Ok(file)))) => {
+                self.ledgers.extend(SharedMemory::map(&file, Ledger::SIZE).map(Ledger));
+            }
+            // Not an endpoint, or one that died before it opened.
+            _ => {}
+        }
+    }
+}

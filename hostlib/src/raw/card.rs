@@ -1,0 +1,366 @@
+//! The route between nodes.
+//!
+//! Frames travel as messages to the peer's card queue 0, and the caller's queues are card queues
+//! of their own. The card stamps a message with its sender's node and context but not its key, so
+//! a sender's first frame is a `Hello` with its whole address.
+
+use std::{collections::HashMap, time::Duration};
+
+use slab::Slab;
+use verve_driver::{Backend, Context, Destination, FlowId, Posted, QueueShape, SendError};
+
+use super::{
+    Address, Cause, Error, Offer, Outcome, Peer, QUEUES, QueueId, Result, Token,
+    frame::{Header, Kind},
+    protocol::{Contact, Protocol},
+};
+use crate::sys::{poller::Poller, span::Span};
+
+const FRAME_QUEUE: u8 = 0;
+const FRAME_SLOTS: usize = 256;
+/// The key of the card's descriptors in the poller. They only end a sleep.
+const WATCH: u64 = 0;
+
+fn card_queue(queue: QueueId) -> u8 {
+    FRAME_QUEUE + 1 + queue.0
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Introduction {
+    #[default]
+    Unsent,
+    InFlight,
+    Accepted,
+}
+
+#[derive(Default)]
+struct Link {
+    introduction: Introduction,
+    /// By card queue.
+    flows: [Option<FlowId>; QUEUES + 1],
+    frames_in_flight: usize,
+}
+
+/// What the driver has taken, and not yet reported on.
+#[derive(Clone, Copy)]
+enum Cargo {
+    Hello,
+    /// The caller was told that the message is sent, or a send that it will be told of needs it.
+    Message,
+    Answer,
+    Ping,
+    ForQueue,
+}
+
+struct InFlight {
+    peer: Peer,
+    cargo: Cargo,
+    token: Option<Token>,
+}
+
+pub(super) struct Card {
+    context: Context,
+    address: Address,
+    poller: Poller,
+    /// By peer.
+    links: Vec<Link>,
+    /// Who has said hello from each node and context.
+    senders: HashMap<(u16, u8), Peer>,
+    in_flight: Slab<InFlight>,
+    /// For each queue, whether [`Card::poll`] has told of its oldest message.
+    noticed: [bool; QUEUES],
+    /// Peers that cannot be sent to, for the next poll to report.
+    doomed: Vec<(Peer, Cause)>,
+    is_gone: bool,
+    buffer: Box<[u8]>,
+}
+
+impl Card {
+    pub(super) fn open(mut context: Context, address: Address, poller: Poller) -> Result<Card> {
+        let message_bytes = context.max_message();
+        context.open_queue(
+            FRAME_QUEUE,
+            QueueShape { slots: FRAME_SLOTS, message_bytes, batched: true },
+        )?;
+        for file in [Some(context.interrupt()), context.lifeline()].into_iter().flatten() {
+            poller.add(file, WATCH).map_err(Error::system("watch the card"))?;
+        }
+        Ok(Card {
+            context,
+            address,
+            poller,
+            links: Vec::new(),
+            senders: HashMap::new(),
+            in_flight: Slab::new(),
+            noticed: [false; QUEUES],
+            doomed: Vec::new(),
+            is_gone: false,
+            buffer: vec![0; QueueShape::MAX_MESSAGE_BYTES].into(),
+        })
+    }
+
+    /// The device, if it runs inside this process and so keeps a time of its own.
+    pub(super) fn in_process(&self) -> Option<&Backend> {
+        Some(self.context.device()).filter(|device| matches!(device, Backend::InProcess(_)))
+    }
+
+    pub(super) fn max_message(&self) -> usize {
+        self.context.max_message()
+    }
+
+    /// False if there is no room.
+    #[inline(never)]
+    pub(super) fn transmit(
+        &mut self,
+        to: &Contact,
+        header: Header,
+        payload: Span<'_>,
+        token: Option<Token>,
+    ) -> bool {
+        let cargo = match header.kind() {
+            Kind::Ping => Cargo::Ping,
+            Kind::Fetch | Kind::Receipt => Cargo::Answer,
+            _ => Cargo::Message,
+        };
+        self.introduce(to) != Introduction::Unsent
+            && self.post_frame(to, header, payload, cargo, token)
+    }
+
+    pub(super) fn send_to_queue(
+        &mut self,
+        to: &Contact,
+        queue: QueueId,
+        bytes: &[u8],
+        token: Token,
+    ) -> Offer {
+        // Queues keep no order between them, so the hello must have arrived first.
+        if self.introduce(to) != Introduction::Accepted {
+            return Offer::Busy;
+        }
+        self.buffer[..bytes.len()].copy_from_slice(bytes);
+        let taken = self.post(to, card_queue(queue), bytes.len(), Cargo::ForQueue, Some(token));
+        if taken { Offer::Taken } else { Offer::Busy }
+    }
+
+    fn introduce(&mut self, to: &Contact) -> Introduction {
+        let at = to.peer.index();
+        self.links.resize_with(self.links.len().max(at + 1), Link::default);
+        if self.links[at].introduction == Introduction::Unsent {
+            let (header, address) = (Header::bare(Kind::Hello), self.address.to_bytes());
+            if self.post_frame(to, header, address[..].into(), Cargo::Hello, None) {
+                self.links[at].introduction = Introduction::InFlight;
+            }
+        }
+        self.links[at].introduction
+    }
+
+    fn post_frame(
+        &mut self,
+        to: &Contact,
+        header: Header,
+        payload: Span<'_>,
+        cargo: Cargo,
+        token: Option<Token>,
+    ) -> bool {
+        self.buffer[..Header::SIZE].copy_from_slice(&header.to_bytes());
+        payload.copy_to(&mut self.buffer[Header::SIZE..]);
+        let taken = self.post(to, FRAME_QUEUE, Header::SIZE + payload.len(), cargo, token);
+        self.links[to.peer.index()].frames_in_flight += usize::from(taken);
+        taken
+    }
+
+    /// Hands the start of the buffer to the driver.
+    fn post(
+        &mut self,
+        to: &Contact,
+        queue: u8,
+        length: usize,
+        cargo: Cargo,
+        token: Option<Token>,
+    ) -> bool {
+        let cookie = self.in_flight.vacant_key() as u64;
+        let posted = self.flow(to, queue).and_then(|flow| {
+            self.context.send(flow, &[&self.buffer[..length]], cookie).map_err(|_| Cause::Card)
+        });
+        match posted {
+            Ok(Posted::Yes) => _ = self.in_flight.insert(InFlight { peer: to.peer, cargo, token }),
+            Ok(Posted::FlowBusy | Posted::RingFull) => {}
+            Err(cause) => self.doomed.push((to.peer, cause)),
+        }
+        posted == Ok(Posted::Yes)
+    }
+
+    fn flow(&mut self, to: &Contact, queue: u8) -> Result<FlowId, Cause> {
+        if self.is_gone {
+            return Err(Cause::ServiceGone);
+        }
+        let known = &mut self.links[to.peer.index()].flows[usize::from(queue)];
+        if known.is_none() {
+            *known = destination(&to.address, queue).and_then(|to| self.context.flow(to).ok());
+        }
+        known.ok_or(Cause::NodeUnreachable)
+    }
+
+    /// Delivers the frames and completions that have come. True if there were any.
+    #[inline(never)]
+    pub(super) fn poll(&mut self, protocol: &mut Protocol) -> bool {
+        let mut moved = self.take_frames(protocol);
+        while let Some(sent) = self.context.poll_sent() {
+            // What was in flight when the card went has been failed already.
+            if let Some(flight) = self.in_flight.try_remove(sent.cookie as usize) {
+                self.settle(flight, sent.result.map_err(cause_of), protocol);
+            }
+            moved = true;
+        }
+        for (peer, cause) in self.doomed.drain(..) {
+            protocol.lose(peer, cause);
+            moved = true;
+        }
+        for (queue, noticed) in (0..).map(QueueId).zip(&mut self.noticed) {
+            if !*noticed && self.context.peek(card_queue(queue)).is_some() {
+                (*noticed, moved) = (true, true);
+            }
+        }
+        moved
+    }
+
+    /// Copies the oldest message of a card queue to the buffer. Gives its origin and length.
+    fn take(&mut self, queue: u8) -> Option<((u16, u8), usize)> {
+        let slot = self.context.peek(queue)?;
+        let (origin, length) = ((slot.node(), slot.context()), slot.length());
+        slot.read(0, &mut self.buffer[..length]);
+        slot.release();
+        Some((origin, length))
+    }
+
+    /// Takes at most one queue's worth, so that fast senders cannot keep the caller here.
+    fn take_frames(&mut self, protocol: &mut Protocol) -> bool {
+        for taken in 0..FRAME_SLOTS {
+            let Some((origin, length)) = self.take(FRAME_QUEUE) else { return taken > 0 };
+            let Some((header, payload)) = self.buffer[..length].split_first_chunk() else {
+                continue;
+            };
+            let header = Header::from_bytes(*header);
+            if header.kind() != Kind::Hello {
+                if let Some(&source) = self.senders.get(&origin) {
+                    protocol.deliver(source, header, payload.into());
+                }
+            } else if let Ok(address) = Address::from_bytes(payload)
+                && destination(&address, 0).is_some_and(|from| (from.node, from.context) == origin)
+                && let Ok(peer) = protocol.peers.add(address)
+                && let Some(earlier) = self.senders.insert(origin, peer)
+                && earlier != peer
+            {
+                protocol.lose(earlier, Cause::PeerGone);
+            }
+        }
+        true
+    }
+
+    fn settle(&mut self, flight: InFlight, result: Result<(), Cause>, protocol: &mut Protocol) {
+        let InFlight { peer, cargo, token } = flight;
+        let link = &mut self.links[peer.index()];
+        link.frames_in_flight -= usize::from(!matches!(cargo, Cargo::ForQueue));
+        if matches!(cargo, Cargo::Hello) {
+            link.introduction = Introduction::Accepted;
+        }
+        let outcome = match (result, cargo) {
+            (Ok(()), _) => Outcome::Sent,
+            (Err(cause @ Cause::MessageTooLong), Cargo::ForQueue) => {
+                Outcome::Failed(protocol.peers.failure(peer, cause))
+            }
+            (Err(cause), _) => {
+                self.take_frames(protocol);
+                Outcome::Failed(protocol.lose(peer, cause))
+            }
+        };
+        if let Some(token) = token {
+            protocol.complete(token, outcome);
+        }
+    }
+
+    /// Fails all that depends on the card, if it has gone. True if that is news.
+    pub(super) fn check(&mut self, protocol: &mut Protocol) -> bool {
+        if self.is_gone || self.context.check().is_ok() {
+            return false;
+        }
+        self.poll(protocol);
+        self.is_gone = true;
+        self.poller.remove(self.context.interrupt());
+        self.context.lifeline().inspect(|lifeline| self.poller.remove(lifeline));
+        for flight in std::mem::take(&mut self.in_flight).drain() {
+            self.settle(flight, Err(Cause::ServiceGone), protocol);
+        }
+        for peer in protocol.peers.by_card() {
+            protocol.lose(peer, Cause::ServiceGone);
+        }
+        protocol.break_down(Cause::ServiceGone);
+        true
+    }
+
+    /// Whether a frame is on its way that would come back if the peer were dead.
+    pub(super) fn is_sending_to(&self, peer: Peer) -> bool {
+        self.links.get(peer.index()).is_some_and(|link| link.frames_in_flight > 0)
+    }
+
+    /// Whether closing now could lose a message that the caller takes for sent.
+    pub(super) fn holds_messages(&self) -> bool {
+        let is_promised = |flight: &InFlight| {
+            matches!(flight, InFlight { cargo: Cargo::Message, token: None, .. })
+        };
+        self.in_flight.iter().any(|(_, flight)| is_promised(flight))
+    }
+
+    /// Whether closing now could lose anything that a peer may be waiting for.
+    pub(super) fn is_busy(&self) -> bool {
+        self.in_flight.iter().any(|(_, flight)| !matches!(flight.cargo, Cargo::Ping | Cargo::Hello))
+    }
+
+    /// Asks for an interrupt. Gives the longest time to sleep, if there is one.
+    pub(super) fn arm(&mut self) -> Option<Duration> {
+        if self.is_gone { None } else { self.context.arm() }
+    }
+
+    pub(super) fn open_queue(&mut self, queue: QueueId, slots: usize, size: usize) -> Result<()> {
+        let shape = QueueShape { slots, message_bytes: size, batched: false };
+        Ok(self.context.open_queue(card_queue(queue), shape)?)
+    }
+
+    pub(super) fn close_queue(&mut self, queue: QueueId) {
+        self.context.close_queue(card_queue(queue));
+        self.noticed[queue.index()] = false;
+    }
+
+    /// Takes the oldest message of a queue. It is lent until the next call.
+    pub(super) fn receive_from_queue(
+        &mut self,
+        queue: QueueId,
+        protocol: &mut Protocol,
+    ) -> Option<(Peer, &[u8])> {
+        self.noticed[queue.index()] = false;
+        loop {
+            self.context.peek(card_queue(queue))?;
+            // Its sender's hello has arrived, but may not have been read.
+            self.take_frames(protocol);
+            let (origin, length) = self.take(card_queue(queue))?;
+            if let Some(&source) = self.senders.get(&origin) {
+                return Some((source, &self.buffer[..length]));
+            }
+        }
+    }
+}
+
+/// The low half of an address's key is its context's.
+fn destination(address: &Address, queue: u8) -> Option<Destination> {
+    let (node, context) = (address.node.try_into().ok()?, address.context?.try_into().ok()?);
+    Some(Destination { node, context, key: address.key as u32, queue })
+}
+
+fn cause_of(error: SendError) -> Cause {
+    match error {
+        SendError::NoReceiver => Cause::PeerGone,
+        SendError::TooLong => Cause::MessageTooLong,
+        SendError::Unreachable => Cause::NodeUnreachable,
+        SendError::Card(_) => Cause::Card,
+    }
+}

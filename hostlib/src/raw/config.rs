@@ -1,0 +1,50 @@
+//! Where an endpoint runs.
+
+use std::env;
+
+use super::{Error, Result};
+
+/// What an endpoint needs to know of its surroundings. The default is node 0, alone.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Config {
+    /// This process's node. Endpoints of one node talk through shared memory.
+    pub node: u32,
+    /// The socket of the node service that owns the card, or `None` for no card.
+    pub service: Option<String>,
+    /// The [`Collector`](crate::account::Collector) to report traffic to.
+    pub account: Option<String>,
+    /// The rank that the traffic is reported under.
+    pub rank: Option<u32>,
+}
+
+impl Config {
+    /// The variable that holds [`Config::node`].
+    pub const NODE: &str = "VERVE_NODE";
+    /// The variable that holds [`Config::service`].
+    pub const SERVICE: &str = "VERVE_SERVICE";
+    /// The variable that holds [`Config::account`].
+    pub const ACCOUNT: &str = "VERVE_ACCOUNT";
+    /// The variables that launchers put the rank in. The first that is set counts.
+    pub const RANK: [&str; 3] = ["VERVE_RANK", "PMIX_RANK", "PMI_RANK"];
+
+    /// Reads the environment. An empty variable counts as unset.
+    pub fn from_env() -> Result<Config> {
+        Ok(Config {
+            node: number(Self::NODE).transpose()?.unwrap_or(0),
+            service: variable(Self::SERVICE),
+            account: variable(Self::ACCOUNT),
+            rank: Self::RANK.into_iter().find_map(number).transpose()?,
+        })
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var_os(name)
+        .filter(|value| !value.is_empty())
+        .map(|value| value.to_string_lossy().into_owned())
+}
+
+fn number(name: &'static str) -> Option<Result<u32>> {
+    let value = variable(name)?;
+    Some(value.parse().map_err(|_| Error::BadVariable { name, value }))
+}

@@ -1,0 +1,153 @@
+//! Sending and receiving matched messages. This is where callers' buffers enter the engine.
+#![allow(unsafe_code)]
+
+use super::Endpoint;
+use crate::{
+    raw::{
+        Claim, Envelope, Error, INJECT_LIMIT, Message, Mode, Offer, Peer, Result, Selector, Sent,
+        Token,
+    },
+    sys::span::{Room, Span},
+};
+
+impl Endpoint {
+    /// Sends a copy of at most [`INJECT_LIMIT`] bytes, if there is room. No completion follows.
+    #[inline]
+    pub fn inject(&mut self, to: Peer, envelope: Envelope, bytes: &[u8]) -> Result<Offer> {
+        if bytes.len() > INJECT_LIMIT {
+            return Err(Error::TooLongToInject(bytes.len()));
+        }
+        let offer = self.protocol.inject(&mut self.routes, to, envelope, bytes.into())?;
+        if offer == Offer::Taken {
+            self.count_sent(to, bytes.len());
+        }
+        Ok(offer)
+    }
+
+    /// Sends a message of any length. It is never busy: what finds no room waits its turn.
+    ///
+    /// # Safety
+    ///
+    /// `bytes` stays readable and unchanged until the send is complete or the endpoint is dropped.
+    #[inline]
+    pub unsafe fn send(
+        &mut self,
+        to: Peer,
+        envelope: Envelope,
+        bytes: *const [u8],
+        mode: Mode,
+        token: Token,
+    ) -> Result<Sent> {
+        // SAFETY: the caller vouches for the bytes until the completion, which ends their use.
+        let bytes = unsafe { Span::new(bytes) };
+        let sent = self.protocol.send(&mut self.routes, to, envelope, bytes, mode, token)?;
+        self.count_sent(to, bytes.len());
+        Ok(sent)
+    }
+
+    /// Posts a receive for one message. Exactly one completion follows.
+    ///
+    /// # Safety
+    ///
+    /// `buffer` stays writable, and nothing else touches it, until the completion or until the
+    /// endpoint is dropped. An empty buffer may be null.
+    #[inline]
+    pub unsafe fn receive(
+        &mut self,
+        selector: Selector,
+        buffer: *mut [u8],
+        token: Token,
+    ) -> Result<()> {
+        // SAFETY: the caller gives up the buffer until the completion, which ends its use.
+        self.protocol.receive(selector, unsafe { Room::new(buffer) }, token)?;
+        self.follow_up();
+        Ok(())
+    }
+
+    /// Posts a buffer that takes one message after another, each at the next multiple of 8 bytes.
+    ///
+    /// Each message has a completion, and one that is longer than the rest is truncated. The last
+    /// completion is `Cancelled`, or `Released` once fewer than `min_free` bytes (or none) are left
+    /// or the source is lost.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Endpoint::receive`], until the last completion. A message's own bytes may be used
+    /// from its completion on.
+    pub unsafe fn receive_many(
+        &mut self,
+        selector: Selector,
+        buffer: *mut [u8],
+        min_free: usize,
+        token: Token,
+    ) -> Result<()> {
+        // SAFETY: the caller gives up each part of the buffer until the completion that ends its use.
+        self.protocol.receive_many(selector, unsafe { Room::new(buffer) }, min_free, token)?;
+        self.follow_up();
+        Ok(())
+    }
+
+    /// The message that a receive would take now. It makes no progress, and fails if there is no
+    /// such message and the source is lost.
+    pub fn probe(&mut self, selector: Selector) -> Result<Option<Message>> {
+        self.protocol.probe(selector)
+    }
+
+    /// Like [`Endpoint::probe`], and takes the message out of matching.
+    pub fn claim(&mut self, selector: Selector) -> Result<Option<(Message, Claim)>> {
+        self.protocol.claim(selector)
+    }
+
+    /// Receives a claimed message. Exactly one completion follows.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Endpoint::receive`].
+    pub unsafe fn receive_claimed(
+        &mut self,
+        claim: Claim,
+        buffer: *mut [u8],
+        token: Token,
+    ) -> Result<()> {
+        // SAFETY: the caller gives up the buffer until the completion, which ends its use.
+        self.protocol.receive_claimed(claim, unsafe { Room::new(buffer) }, Some(token))?;
+        self.follow_up();
+        Ok(())
+    }
+
+    /// Drops a claimed message, which its sender takes as received. No completion follows.
+    pub fn discard(&mut self, claim: Claim) -> Result<()> {
+        self.protocol.receive_claimed(claim, Room::NONE, None)?;
+        self.follow_up();
+        Ok(())
+    }
+
+    /// Cancels the oldest receive with this [`Token::id`]. False if none is waiting: one that has
+    /// matched completes as usual.
+    pub fn cancel(&mut self, id: u64) -> bool {
+        self.rouse();
+        self.protocol.cancel(id)
+    }
+
+    /// Completes the send with this [`Token::id`] at once, and goes on with a copy of its bytes for
+    /// as long as the endpoint lives. False if there is none, or only the card's report is missing.
+    pub fn detach(&mut self, id: u64) -> bool {
+        self.rouse();
+        self.protocol.detach(id)
+    }
+
+    #[inline]
+    pub(super) fn count_sent(&mut self, to: Peer, length: usize) {
+        self.ledger.count(self.protocol.peers[to].contact.route, length);
+        self.rouse();
+    }
+
+    /// Sends the answers that a call has given rise to, so that peers need not wait for the next.
+    #[inline]
+    pub(super) fn follow_up(&mut self) {
+        if !self.protocol.owed().is_empty() {
+            self.protocol.flush(&mut self.routes);
+        }
+        self.rouse();
+    }
+}

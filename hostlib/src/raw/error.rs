@@ -1,0 +1,174 @@
+//! Why a call or an operation failed.
+
+use std::{fmt, io};
+
+use super::{INJECT_LIMIT, Peer, QUEUES};
+
+/// The result of a call to an endpoint.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call was refused. No completion follows it.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An environment variable holds nonsense.
+    #[error("{name} is `{value}`, which is not a number\nhelp: correct or unset {name}")]
+    BadVariable {
+        /// The variable.
+        name: &'static str,
+        /// What it holds.
+        value: String,
+    },
+    /// The text or bytes are no endpoint's address.
+    #[error("not a Verve address\nhelp: pass what the peer's endpoint gave as its address, whole")]
+    BadAddress,
+    /// The peer's number was not given out by this endpoint.
+    #[error("there is no peer {}\nhelp: add the peer's address first", .0.0)]
+    UnknownPeer(Peer),
+    /// Two nodes cannot talk, because an endpoint has no card.
+    #[error(
+        "cannot reach node {peer}: the endpoint on node {without} has no card\n\
+         help: start the job with `verve run --nodes N`, or set VERVE_SERVICE on every node"
+    )]
+    NoCard {
+        /// The peer's node.
+        peer: u32,
+        /// The node whose endpoint has no card.
+        without: u32,
+    },
+    /// The message is too long to inject.
+    #[error("cannot inject {0} bytes: the limit is {INJECT_LIMIT}\nhelp: send the message instead")]
+    TooLongToInject(usize),
+    /// The claim is not one that this endpoint holds.
+    #[error("the message is not claimed\nhelp: use each claim once, on the endpoint that made it")]
+    BadClaim,
+    /// The queue's number is too high.
+    #[error("there is no queue {0}\nhelp: an endpoint has {QUEUES} queues, numbered from 0")]
+    BadQueue(u8),
+    /// The queue is already open.
+    #[error("queue {0} is already open\nhelp: choose another queue")]
+    QueueInUse(u8),
+    /// The queue is not open.
+    #[error("queue {0} is not open\nhelp: open it before receiving from it")]
+    QueueNotOpen(u8),
+    /// A queue cannot have that many slots.
+    #[error("a queue cannot have {slots} slots\nhelp: choose from 1 to {limit}")]
+    BadSlotCount {
+        /// The count asked for.
+        slots: usize,
+        /// The most that a queue can have.
+        limit: usize,
+    },
+    /// No slot is that large.
+    #[error(
+        "{size} bytes do not fit in a slot: the largest holds {limit}\n\
+         help: send longer data as a tagged message"
+    )]
+    OversizedSlot {
+        /// The size asked for.
+        size: usize,
+        /// The largest slot.
+        limit: usize,
+    },
+    /// The peer is already known to be lost.
+    #[error(transparent)]
+    Failed(#[from] Failure),
+    /// The driver refused.
+    #[error(transparent)]
+    Driver(Box<verve_driver::Error>),
+    /// The operating system refused.
+    #[error("cannot {action}: {reason}")]
+    System {
+        /// What was tried.
+        action: &'static str,
+        /// What the system said.
+        reason: io::Error,
+    },
+}
+
+impl From<verve_driver::Error> for Error {
+    fn from(error: verve_driver::Error) -> Error {
+        Error::Driver(Box::new(error))
+    }
+}
+
+impl Error {
+    /// Wraps the system's refusal of `action`, for `map_err`.
+    pub(crate) fn system<E: Into<io::Error>>(action: &'static str) -> impl FnOnce(E) -> Error {
+        move |reason| Error::System { action, reason: reason.into() }
+    }
+}
+
+/// Why an operation towards a peer cannot finish.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct Failure {
+    /// The peer that the operation depended on.
+    pub peer: Peer,
+    /// The peer's node.
+    pub node: u32,
+    /// The peer's process id on its node.
+    pub process: u32,
+    /// What happened.
+    pub cause: Cause,
+}
+
+/// What made an operation fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cause {
+    /// The peer has exited or closed its endpoint.
+    PeerGone,
+    /// The peer's node does not answer.
+    NodeUnreachable,
+    /// This node's service, which owns the card, has gone.
+    ServiceGone,
+    /// The peer sent something that no endpoint sends.
+    Protocol,
+    /// The system refused shared memory with the peer, with this error number.
+    System(i32),
+    /// The card could not carry a message.
+    Card,
+    /// The message is longer than the slots of the peer's queue.
+    MessageTooLong,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let process = format!("process {} on node {}", self.process, self.node);
+        let peer = if self.peer == Peer::SELF { "other processes" } else { &process };
+        match self.cause {
+            Cause::PeerGone => write!(
+                f,
+                "{process} has exited or closed its endpoint\nhelp: its own output may say why"
+            ),
+            Cause::NodeUnreachable => write!(
+                f,
+                "cannot reach {peer}: the node does not answer\nhelp: check its card and its link"
+            ),
+            Cause::ServiceGone => write!(
+                f,
+                "cannot reach {peer}: this node's service or simulator has gone\n\
+                 help: its own output may say why"
+            ),
+            Cause::Protocol => write!(
+                f,
+                "{process} sent a malformed message\nhelp: run the same version of Verve everywhere"
+            ),
+            Cause::System(code) => write!(
+                f,
+                "cannot share memory with {peer}: {}\n\
+                 help: run both as one user, and check `ulimit -n` and `ulimit -v`",
+                io::Error::from_raw_os_error(code)
+            ),
+            Cause::Card => write!(
+                f,
+                "the card failed a message to {peer}\nhelp: see the node service's output"
+            ),
+            Cause::MessageTooLong => write!(
+                f,
+                "the message does not fit the slots of the queue of {process}\n\
+                 help: open the queue with larger slots"
+            ),
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! Pairs messages with receives: each takes the oldest of the other kind that fits.
+//!
+//! A selector's *shape* is what it leaves open: the source or not, and which bits of the tag.
+//! Within one shape, fitting is equality and can be hashed. MPI uses four shapes, so a match costs
+//! a few look-ups however many receives or messages wait.
+
+mod log;
+#[cfg(test)]
+mod tests;
+
+pub(super) use self::log::Position;
+use self::log::{Glance, Keyed, Log};
+use super::{Class, Envelope, Peer, Selector};
+
+/// What matching sees of a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Label {
+    pub(super) source: Peer,
+    pub(super) class: Class,
+    pub(super) tag: u64,
+}
+
+impl Label {
+    #[inline]
+    pub(super) fn new(source: Peer, envelope: Envelope) -> Label {
+        Label { source, class: envelope.class, tag: envelope.tag }
+    }
+}
+
+/// What a selector leaves open.
+#[derive(Clone, Copy, PartialEq)]
+struct Shape {
+    any_source: bool,
+    ignore: u64,
+}
+
+impl Shape {
+    fn hash(self, label: Label) -> u32 {
+        let source = if self.any_source { u32::MAX } else { label.source.0 };
+        let origin = u64::from(source) << 8 | u64::from(label.class.0);
+        mix(mix(origin ^ self.ignore.rotate_left(40)) ^ (label.tag & !self.ignore)) as u32
+    }
+}
+
+/// Spreads every bit of the input over the whole output.
+fn mix(value: u64) -> u64 {
+    let fold = |value: u64| {
+        let product = u128::from(value) * 0x9e37_79b9_7f4a_7c15;
+        (product >> 64) as u64 ^ product as u64
+    };
+    fold(fold(value))
+}
+
+impl Selector {
+    #[inline]
+    fn takes(&self, label: Label) -> bool {
+        (self.tag ^ label.tag) & !self.ignore == 0
+            && self.class == label.class
+            && self.source.is_none_or(|source| source == label.source)
+    }
+
+    fn shape(&self) -> Shape {
+        Shape { any_source: self.source.is_none(), ignore: self.ignore }
+    }
+
+    /// Equal to the hash, in this selector's shape, of every label that it takes.
+    fn hash(&self) -> u32 {
+        let source = self.source.unwrap_or(Peer::SELF);
+        self.shape().hash(Label { source, class: self.class, tag: self.tag })
+    }
+}
+
+/// A receive that waits for a message.
+pub(super) struct Receive<T> {
+    pub(super) selector: Selector,
+    /// What it is cancelled by.
+    pub(super) id: u64,
+    pub(super) target: T,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum By {
+    Selector,
+    Id,
+}
+
+impl<T> Keyed for Receive<T> {
+    type View = By;
+
+    fn hash(&self, view: By) -> u32 {
+        match view {
+            By::Selector => self.selector.hash(),
+            By::Id => mix(self.id) as u32,
+        }
+    }
+}
+
+/// The receives that wait, in the order of posting.
+pub(super) struct Posted<T> {
+    log: Log<Receive<T>>,
+    /// The shapes of the receives that are indexed.
+    shapes: Vec<Shape>,
+}
+
+impl<T> Default for Posted<T> {
+    fn default() -> Self {
+        Posted { log: Log::default(), shapes: Vec::new() }
+    }
+}
+
+impl<T> Posted<T> {
+    #[inline]
+    pub(super) fn push(&mut self, receive: Receive<T>) {
+        self.log.push(receive);
+    }
+
+    /// The oldest receive that takes the message.
+    #[inline]
+    pub(super) fn find(&mut self, label: Label) -> Option<Position> {
+        match self.log.glance(|receive| receive.selector.takes(label)) {
+            Glance::Found(position) => Some(position),
+            Glance::Absent => None,
+            Glance::Inconclusive => self.look_up(label),
+        }
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, label: Label) -> Option<Position> {
+        let note = |shapes: &mut Vec<Shape>, receive: &Receive<T>| {
+            if !shapes.contains(&receive.selector.shape()) {
+                shapes.push(receive.selector.shape());
+            }
+        };
+        if let Some(recent) = self.log.unindexed(By::Selector) {
+            recent.for_each(|receive| note(&mut self.shapes, receive));
+        } else {
+            self.shapes.clear();
+            self.log.iter().for_each(|receive| note(&mut self.shapes, receive));
+        }
+        let takes = |receive: &Receive<T>| receive.selector.takes(label);
+        let oldest_of = |shape: &Shape| self.log.look_up(By::Selector, shape.hash(label), takes);
+        self.shapes.iter().filter_map(oldest_of).min()
+    }
+
+    pub(super) fn find_id(&mut self, id: u64) -> Option<Position> {
+        match self.log.glance(|receive| receive.id == id) {
+            Glance::Found(position) => Some(position),
+            Glance::Absent => None,
+            Glance::Inconclusive => {
+                self.log.look_up(By::Id, mix(id) as u32, |receive| receive.id == id)
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn get(&self, position: Position) -> &Receive<T> {
+        self.log.get(position)
+    }
+
+    #[inline]
+    pub(super) fn remove(&mut self, position: Position) -> Receive<T> {
+        self.log.remove(position)
+    }
+
+    /// The source of each receive that names one.
+    pub(super) fn sources(&self) -> impl Iterator<Item = Peer> {
+        self.log.iter().filter_map(|receive| receive.selector.source)
+    }
+
+    /// Removes the receives that name `source`, or with `None` those that name nobody.
+    pub(super) fn remove_from(&mut self, source: Option<Peer>) -> Vec<Receive<T>> {
+        self.log.extract(|receive| receive.selector.source == source)
+    }
+}
+
+/// A message that matching can see.
+pub(super) trait Labelled {
+    fn label(&self) -> Label;
+}
+
+struct Waiting<T>(T);
+
+impl<T: Labelled> Keyed for Waiting<T> {
+    type View = Shape;
+
+    fn hash(&self, shape: Shape) -> u32 {
+        shape.hash(self.0.label())
+    }
+}
+
+/// The messages that no receive has taken, in the order of arrival.
+pub(super) struct Unexpected<T: Labelled>(Log<Waiting<T>>);
+
+impl<T: Labelled> Default for Unexpected<T> {
+    fn default() -> Self {
+        Unexpected(Log::default())
+    }
+}
+
+impl<T: Labelled> Unexpected<T> {
+    pub(super) fn push(&mut self, message: T) {
+        self.0.push(Waiting(message));
+    }
+
+    /// The oldest message that the selector takes.
+    #[inline]
+    pub(super) fn find(&mut self, selector: Selector) -> Option<Position> {
+        match self.0.glance(|message| selector.takes(message.0.label())) {
+            Glance::Found(position) => Some(position),
+            Glance::Absent => None,
+            Glance::Inconclusive => self.look_up(selector),
+        }
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, selector: Selector) -> Option<Position> {
+        let takes = |message: &Waiting<T>| selector.takes(message.0.label());
+        self.0.look_up(selector.shape(), selector.hash(), takes)
+    }
+
+    pub(super) fn get(&self, position: Position) -> &T {
+        &self.0.get(position).0
+    }
+
+    pub(super) fn remove(&mut self, position: Position) -> T {
+        self.0.remove(position).0
+    }
+}

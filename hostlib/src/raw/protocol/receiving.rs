@@ -1,0 +1,362 @@
+//! The receiver's side: from a message or a receive, through matching, to a completion.
+
+use std::mem;
+
+use super::{Malformed, Protocol, sending::Owed};
+use crate::{
+    raw::{
+        Claim, Envelope, Error, Failure, Message, Outcome, Peer, Received, Result, Selector, Token,
+        frame::{Announcement, Header},
+        matcher::{Label, Labelled, Position, Receive},
+    },
+    sys::span::{Room, Span},
+};
+
+/// Messages in a buffer for many start at multiples of this.
+const POOL_ALIGNMENT: usize = 8;
+/// The longest unexpected message that needs no allocation of its own.
+const TINY: usize = 22;
+
+/// Where a posted receive puts messages.
+pub(super) enum Target {
+    Once { room: Room, flags: u64 },
+    Pool(usize),
+}
+
+/// A buffer for many messages.
+pub(super) struct Pool {
+    rest: Room,
+    offset: usize,
+    min_free: usize,
+    token: Token,
+    /// How many of its messages have matched and not yet completed.
+    filling: usize,
+    /// Its last completion, once it takes no more messages.
+    end: Option<Outcome>,
+}
+
+/// Where one matched message goes, and who hears of it.
+struct Landing {
+    room: Room,
+    offset: usize,
+    /// `None` for a message that is discarded.
+    token: Option<Token>,
+    pool: Option<usize>,
+}
+
+impl Landing {
+    #[inline]
+    fn whole(room: Room, token: Option<Token>) -> Landing {
+        Landing { room, offset: 0, token, pool: None }
+    }
+}
+
+/// A matched message whose bytes are on their way.
+pub(super) struct Fetch {
+    landing: Landing,
+    /// How many bytes have yet to come.
+    missing: usize,
+    received: Received,
+}
+
+/// A message that no receive has taken.
+pub(super) struct Arrival {
+    source: Peer,
+    envelope: Envelope,
+    body: Body,
+}
+
+enum Body {
+    Tiny { length: u8, bytes: [u8; TINY] },
+    Copied(Box<[u8]>),
+    Announced(Announcement),
+}
+
+impl Body {
+    fn copy_of(payload: Span<'_>) -> Body {
+        if payload.len() > TINY {
+            return Body::Copied(payload.to_boxed());
+        }
+        let mut bytes = [0; TINY];
+        payload.copy_to(&mut bytes);
+        Body::Tiny { length: payload.len() as u8, bytes }
+    }
+}
+
+impl Arrival {
+    fn message(&self) -> Message {
+        let length = match &self.body {
+            Body::Tiny { length, .. } => usize::from(*length),
+            Body::Copied(bytes) => bytes.len(),
+            Body::Announced(announcement) => announcement.length,
+        };
+        Message { source: self.source, envelope: self.envelope, length }
+    }
+}
+
+impl Labelled for Arrival {
+    #[inline]
+    fn label(&self) -> Label {
+        Label::new(self.source, self.envelope)
+    }
+}
+
+impl Protocol {
+    #[inline(always)]
+    pub(in crate::raw) fn receive(
+        &mut self,
+        selector: Selector,
+        room: Room,
+        token: Token,
+    ) -> Result<()> {
+        if let Some(position) = self.unexpected.find(selector) {
+            self.receive_unexpected(position, Landing::whole(room, Some(token)));
+        } else {
+            self.check_source(selector)?;
+            let target = Target::Once { room, flags: token.flags };
+            self.posted.push(Receive { selector, id: token.id, target });
+        }
+        Ok(())
+    }
+
+    pub(in crate::raw) fn receive_many(
+        &mut self,
+        selector: Selector,
+        room: Room,
+        min_free: usize,
+        token: Token,
+    ) -> Result<()> {
+        if self.unexpected.find(selector).is_none() {
+            self.check_source(selector)?;
+        }
+        let pool = Pool { rest: room, offset: 0, min_free, token, filling: 0, end: None };
+        let pool = self.pools.insert(pool);
+        while let Some(position) = self.unexpected.find(selector) {
+            let length = self.unexpected.get(position).message().length;
+            let (landing, is_last) = self.carve(pool, length);
+            self.receive_unexpected(position, landing);
+            if is_last {
+                return Ok(());
+            }
+        }
+        self.posted.push(Receive { selector, id: token.id, target: Target::Pool(pool) });
+        if let Err(Error::Failed(failure)) = self.check_source(selector) {
+            self.fail_receives(selector.source, failure);
+        }
+        Ok(())
+    }
+
+    /// Fails if no message can be counted on to come for the selector.
+    #[inline]
+    fn check_source(&self, selector: Selector) -> Result<()> {
+        match selector.source {
+            Some(source) => self.peers.live(source).map(drop),
+            None => self.breakdown.map_or(Ok(()), |failure| Err(failure.into())),
+        }
+    }
+
+    fn search(&mut self, selector: Selector) -> Result<Option<Position>> {
+        let found = self.unexpected.find(selector);
+        if found.is_none() {
+            self.check_source(selector)?;
+            if let Some(source) = selector.source {
+                self.peers[source].awaited = true;
+            }
+        }
+        Ok(found)
+    }
+
+    pub(in crate::raw) fn probe(&mut self, selector: Selector) -> Result<Option<Message>> {
+        Ok(self.search(selector)?.map(|position| self.unexpected.get(position).message()))
+    }
+
+    pub(in crate::raw) fn claim(&mut self, selector: Selector) -> Result<Option<(Message, Claim)>> {
+        Ok(self.search(selector)?.map(|position| {
+            let arrival = self.unexpected.remove(position);
+            (arrival.message(), Claim(self.claimed.insert(arrival) as u32))
+        }))
+    }
+
+    pub(in crate::raw) fn receive_claimed(
+        &mut self,
+        claim: Claim,
+        room: Room,
+        token: Option<Token>,
+    ) -> Result<()> {
+        let arrival = self.claimed.try_remove(claim.0 as usize).ok_or(Error::BadClaim)?;
+        self.land(arrival, Landing::whole(room, token));
+        Ok(())
+    }
+
+    pub(in crate::raw) fn cancel(&mut self, id: u64) -> bool {
+        let Some(position) = self.posted.find_id(id) else { return false };
+        let receive = self.posted.remove(position);
+        self.end_receive(receive, Outcome::Cancelled);
+        true
+    }
+
+    #[inline]
+    pub(super) fn on_eager(&mut self, source: Peer, envelope: Envelope, payload: Span<'_>) {
+        let message = Message { source, envelope, length: payload.len() };
+        match self.match_posted(message) {
+            Some(landing) => self.store(message, payload, landing),
+            None => self.keep(message, payload),
+        }
+    }
+
+    #[inline(never)]
+    fn keep(&mut self, Message { source, envelope, .. }: Message, payload: Span<'_>) {
+        self.unexpected.push(Arrival { source, envelope, body: Body::copy_of(payload) });
+    }
+
+    pub(super) fn on_announce(
+        &mut self,
+        source: Peer,
+        envelope: Envelope,
+        payload: Span<'_>,
+    ) -> Result<(), Malformed> {
+        let body = Body::Announced(Announcement::parse(payload).ok_or(Malformed)?);
+        let arrival = Arrival { source, envelope, body };
+        match self.match_posted(arrival.message()) {
+            Some(landing) => self.land(arrival, landing),
+            None => self.unexpected.push(arrival),
+        }
+        Ok(())
+    }
+
+    pub(super) fn on_chunk(&mut self, source: Peer, payload: Span<'_>) -> Result<(), Malformed> {
+        let fetches = &mut self.peers[source].fetches;
+        let fetch = fetches.front_mut().ok_or(Malformed)?;
+        fetch.missing = fetch.missing.checked_sub(payload.len()).ok_or(Malformed)?;
+        fetch.landing.room.take(payload.len()).fill(payload);
+        if let Some(fetch) = fetches.pop_front_if(|fetch| fetch.missing == 0) {
+            self.finish(fetch.landing, Outcome::Received(fetch.received));
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn match_posted(&mut self, message: Message) -> Option<Landing> {
+        let position = self.posted.find(Label::new(message.source, message.envelope))?;
+        if let Target::Pool(pool) = self.posted.get(position).target {
+            return Some(self.match_pool(position, pool, message.length));
+        }
+        let Receive { id, target: Target::Once { room, flags }, .. } = self.posted.remove(position)
+        else {
+            unreachable!("a receive that is no pool takes one message")
+        };
+        Some(Landing::whole(room, Some(Token { id, flags })))
+    }
+
+    #[inline(never)]
+    fn match_pool(&mut self, position: Position, pool: usize, length: usize) -> Landing {
+        let (landing, is_last) = self.carve(pool, length);
+        if is_last {
+            self.posted.remove(position);
+        }
+        landing
+    }
+
+    /// Sets room aside in a pool, and says whether that has used it up.
+    fn carve(&mut self, id: usize, length: usize) -> (Landing, bool) {
+        let pool = &mut self.pools[id];
+        let (offset, room) = (pool.offset, pool.rest.take(length));
+        let padding = pool.rest.take(room.len().wrapping_neg() % POOL_ALIGNMENT);
+        pool.offset += room.len() + padding.len();
+        pool.filling += 1;
+        let is_last = pool.rest.len() < pool.min_free.max(1);
+        pool.end = is_last.then_some(Outcome::Released);
+        (Landing { room, offset, token: Some(pool.token), pool: Some(id) }, is_last)
+    }
+
+    #[inline(never)]
+    fn receive_unexpected(&mut self, position: Position, landing: Landing) {
+        let arrival = self.unexpected.remove(position);
+        self.land(arrival, landing);
+    }
+
+    #[inline]
+    fn land(&mut self, arrival: Arrival, landing: Landing) {
+        let message = arrival.message();
+        match &arrival.body {
+            Body::Tiny { bytes, .. } => {
+                self.store(message, bytes[..message.length].into(), landing)
+            }
+            Body::Copied(bytes) => self.store(message, bytes[..].into(), landing),
+            Body::Announced(announcement) => self.fetch(message, announcement.send, landing),
+        }
+    }
+
+    #[inline(always)]
+    fn store(&mut self, message: Message, payload: Span<'_>, mut landing: Landing) {
+        let received =
+            Received { message, offset: landing.offset, stored: landing.room.fill(payload) };
+        self.finish(landing, Outcome::Received(received));
+    }
+
+    fn fetch(&mut self, message: Message, send: u32, landing: Landing) {
+        if let Some(failure) = self.peers[message.source].failure {
+            return self.finish(landing, Outcome::Failed(failure));
+        }
+        let missing = landing.room.len().min(message.length);
+        let received = Received { message, offset: landing.offset, stored: missing };
+        self.peers[message.source].fetches.push_back(Fetch { landing, missing, received });
+        self.owe(message.source, Owed::Control(Header::fetch(send, missing)));
+    }
+
+    #[inline(always)]
+    fn finish(&mut self, landing: Landing, outcome: Outcome) {
+        if let Some(token) = landing.token {
+            self.complete(token, outcome);
+        }
+        if let Some(pool) = landing.pool {
+            self.pools[pool].filling -= 1;
+            self.release_if_done(pool);
+        }
+    }
+
+    #[inline(never)]
+    fn release_if_done(&mut self, pool: usize) {
+        if let Pool { filling: 0, end: Some(outcome), token, .. } = self.pools[pool] {
+            self.pools.remove(pool);
+            self.complete(token, outcome);
+        }
+    }
+
+    /// Ends a receive that has been taken out of matching without a message.
+    fn end_receive(&mut self, receive: Receive<Target>, outcome: Outcome) {
+        match receive.target {
+            Target::Once { flags, .. } => self.complete(Token { id: receive.id, flags }, outcome),
+            Target::Pool(pool) => {
+                self.pools[pool].end = Some(match outcome {
+                    Outcome::Failed(_) => {
+                        self.complete(self.pools[pool].token, outcome);
+                        Outcome::Released
+                    }
+                    _ => outcome,
+                });
+                self.release_if_done(pool);
+            }
+        }
+    }
+
+    pub(super) fn fail_receives(&mut self, source: Option<Peer>, failure: Failure) {
+        for receive in self.posted.remove_from(source) {
+            self.end_receive(receive, Outcome::Failed(failure));
+        }
+    }
+
+    /// Makes sure that nothing more is written to a caller's buffer.
+    pub(in crate::raw) fn abandon_receives(&mut self) {
+        self.posted = Default::default();
+        for fetch in self.peers.fetches_mut() {
+            fetch.landing = Landing::whole(Room::NONE, None);
+        }
+    }
+
+    pub(super) fn fail_fetches(&mut self, failure: Failure) {
+        for fetch in mem::take(&mut self.peers[failure.peer].fetches) {
+            self.finish(fetch.landing, Outcome::Failed(failure));
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Shared memory and the card as one wire.
+
+use super::{
+    Route, Token,
+    card::Card,
+    frame::Header,
+    protocol::{Contact, Protocol, Transmit, Wire},
+    shm::Shm,
+};
+use crate::sys::span::Span;
+
+pub(super) struct Routes {
+    pub(super) shm: Shm,
+    pub(super) card: Option<Box<Card>>,
+}
+
+impl Routes {
+    /// Delivers what has come. True if that was anything.
+    #[inline(always)]
+    pub(super) fn poll(&mut self, protocol: &mut Protocol) -> bool {
+        self.shm.poll(protocol) | self.card.as_mut().is_some_and(|card| card.poll(protocol))
+    }
+
+    /// Whether the peer's death would be noticed without sending it anything more.
+    pub(super) fn is_watching(&self, to: &Contact) -> bool {
+        match &self.card {
+            Some(card) if to.route == Route::Card => card.is_sending_to(to.peer),
+            _ => self.shm.is_connected(to.peer),
+        }
+    }
+}
+
+impl Wire for Routes {
+    #[inline]
+    fn max_payload(&self, to: &Contact) -> usize {
+        match &self.card {
+            Some(card) if to.route == Route::Card => card.max_message() - Header::SIZE,
+            _ => self.shm.max_payload(to.peer),
+        }
+    }
+
+    #[inline(always)]
+    fn transmit(
+        &mut self,
+        to: &Contact,
+        header: Header,
+        payload: Span<'_>,
+        token: Option<Token>,
+    ) -> Transmit {
+        let (taken, result) = match &mut self.card {
+            Some(card) if to.route == Route::Card => {
+                (card.transmit(to, header, payload, token), Transmit::InFlight)
+            }
+            _ => (self.shm.transmit(to, header, payload), Transmit::Arrived),
+        };
+        if taken { result } else { Transmit::Busy }
+    }
+}

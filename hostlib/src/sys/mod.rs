@@ -1,0 +1,6 @@
+//! Thin layers over memory and the kernel.
+
+pub(crate) mod memory;
+pub(crate) mod poller;
+pub(crate) mod socket;
+pub(crate) mod span;
