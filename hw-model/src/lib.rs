@@ -1,3 +1,26 @@
 //! Verve cards without hardware.
+//!
+//! A [`Cluster`] puts RTL cards and [reference] cards behind PCIe hosts and joins them with a
+//! switch, all timed by one [profile]. Tests drive it directly, or through the real driver with a
+//! [`SharedCluster`]. A [`Server`] offers it to other processes. `docs/simulator.md` is the manual.
 
+mod agenda;
+mod card;
+mod cluster;
+mod device;
+mod error;
+mod pcie;
+pub mod profile;
 pub mod reference;
+mod server;
+mod switch;
+mod trace;
+
+pub use card::CardKind;
+pub use cluster::Cluster;
+pub use device::SharedCluster;
+pub use error::{Error, Result, Violation};
+pub use pcie::{DmaFault, MapError, Memory, Rights, Timing};
+pub use server::{Figures, Monitor, Server, ServerError};
+pub use switch::{Faults, FaultsError, SwitchCounts, station};
+pub use trace::{Event, Record};

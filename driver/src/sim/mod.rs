@@ -13,6 +13,9 @@ use crate::error::Action;
 use crate::socket::Socket;
 use crate::{Bar, Device, DmaMemory, Error, Result, Shared};
 
+/// What a simulated IOMMU can map: 48 bits, clear of the addresses that x86 keeps for interrupts.
+pub const IOVAS: RangeInclusive<u64> = 1 << 32..=(1 << 48) - 1;
+
 /// A connection to one simulated card.
 #[derive(Debug)]
 pub struct Simulator {
@@ -65,8 +68,7 @@ impl Device for Simulator {
     }
 
     fn iova_ranges(&self) -> Result<Vec<RangeInclusive<u64>>> {
-        // A 48-bit IOMMU, clear of the addresses that x86 keeps for interrupts.
-        Ok(vec![1 << 32..=(1 << 48) - 1])
+        Ok(vec![IOVAS])
     }
 
     fn interrupt(&self, vector: u8) -> Result<OwnedFd> {

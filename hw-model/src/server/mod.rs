@@ -1,0 +1,208 @@
+//! Serves a cluster to live processes, which reach it through the driver's simulator back end.
+
+mod requests;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use rustix::event::{Timespec, epoll};
+use rustix::io::Errno;
+use serde::{Deserialize, Serialize};
+use verve_driver::socket::{Listener, Socket};
+
+use crate::profile::{self, Cycle};
+use crate::{Cluster, SwitchCounts};
+
+/// In how many cycles something happens between two looks at the sockets.
+const STEPS_PER_TURN: usize = 64;
+/// A longer wait is for a time-out, and passes no faster than on a real card.
+const LONGEST_JUMP: Cycle = 250_000;
+
+/// Names a descriptor to epoll.
+type Token = u64;
+const STOP: Token = 0;
+const LISTENER: Token = 1;
+
+/// Why the server stopped before it was told to.
+#[derive(Debug, thiserror::Error)]
+pub enum ServerError {
+    /// A card broke a rule or does not answer.
+    #[error(transparent)]
+    Simulation(#[from] crate::Error),
+    /// A system call failed.
+    #[error("the simulator cannot use its sockets: {0}")]
+    Sockets(io::Error),
+}
+
+impl From<Errno> for ServerError {
+    fn from(cause: Errno) -> Self {
+        Self::Sockets(cause.into())
+    }
+}
+
+/// What a simulation has done.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Figures {
+    /// The simulated time. It stands still while the cluster is idle.
+    pub cycles: Cycle,
+    /// Packets that the cards sent again. A card's share is added when it is reset and at the end.
+    pub retransmits: u64,
+    /// Accesses that an IOMMU blocked.
+    pub blocked_accesses: u64,
+    /// What the switch did with frames.
+    pub switch: SwitchCounts,
+}
+
+/// Shows a running server's figures to other threads.
+#[derive(Clone, Debug, Default)]
+pub struct Monitor(Arc<Mutex<Figures>>);
+
+impl Monitor {
+    /// The figures so far.
+    pub fn figures(&self) -> Figures {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+struct Client {
+    socket: Socket,
+    node: Option<usize>,
+}
+
+/// How far a card's owner has brought it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Off,
+    /// This client has reset it and has yet to switch it on.
+    Starting(Token),
+    On,
+}
+
+/// Runs a whole cluster on one thread, and sleeps while the cluster is idle.
+pub struct Server {
+    cluster: Cluster,
+    listener: Listener,
+    epoll: OwnedFd,
+    clients: BTreeMap<Token, Client>,
+    last_token: Token,
+    /// By node.
+    phases: Vec<Phase>,
+    /// The cycle of the time-out that is being waited for, and when that wait ends.
+    waiting: Option<(Cycle, Instant)>,
+    retransmits: u64,
+    monitor: Monitor,
+}
+
+impl Server {
+    /// Listens at `name`, which is abstract if it starts with `@`.
+    pub fn bind(cluster: Cluster, name: &str) -> Result<Self, ServerError> {
+        let listener = Listener::bind(name).map_err(ServerError::Sockets)?;
+        let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+        epoll::add(&epoll, &listener, epoll::EventData::new_u64(LISTENER), epoll::EventFlags::IN)?;
+        Ok(Self {
+            phases: vec![Phase::Off; cluster.nodes()],
+            cluster,
+            listener,
+            epoll,
+            clients: BTreeMap::new(),
+            last_token: LISTENER,
+            waiting: None,
+            retransmits: 0,
+            monitor: Monitor::default(),
+        })
+    }
+
+    /// A way to watch [`Server::serve`].
+    pub fn monitor(&self) -> Monitor {
+        self.monitor.clone()
+    }
+
+    /// Serves until `stop` is readable or closed. With a pipe from the parent process as `stop`,
+    /// the server cannot outlive it.
+    pub fn serve(mut self, stop: BorrowedFd<'_>) -> Result<Figures, ServerError> {
+        epoll::add(&self.epoll, stop, epoll::EventData::new_u64(STOP), epoll::EventFlags::IN)?;
+        let mut events = [MaybeUninit::uninit(); 64];
+        loop {
+            let timeout = self.sleep_limit().and_then(|limit| Timespec::try_from(limit).ok());
+            let ready = match epoll::wait(&self.epoll, &mut events, timeout.as_ref()) {
+                Err(Errno::INTR) => continue,
+                other => other?.0,
+            };
+            let mut requests = 0;
+            for event in ready {
+                match event.data.u64() {
+                    STOP => return self.finish(),
+                    LISTENER => self.admit()?,
+                    token => requests += self.hear(token)?,
+                }
+            }
+            // A step for each request keeps a flood of writes from piling up on the link.
+            self.simulate(STEPS_PER_TURN + 2 * requests)?;
+            self.publish();
+        }
+    }
+
+    fn admit(&mut self) -> Result<(), ServerError> {
+        let socket = self.listener.accept().map_err(ServerError::Sockets)?;
+        if matches!(socket.stranger(), Ok(None)) {
+            // A client that does not take its replies loses its connection, and holds up nobody.
+            rustix::io::ioctl_fionbio(&socket, true)?;
+            self.last_token += 1;
+            let token = epoll::EventData::new_u64(self.last_token);
+            epoll::add(&self.epoll, &socket, token, epoll::EventFlags::IN)?;
+            self.clients.insert(self.last_token, Client { socket, node: None });
+        }
+        Ok(())
+    }
+
+    /// How long the next event of the cluster can wait. `None` is for as long as no client acts.
+    fn sleep_limit(&mut self) -> Option<Duration> {
+        let next = self.cluster.next_event()?;
+        let gap = next - self.cluster.now();
+        if gap <= LONGEST_JUMP {
+            return Some(Duration::ZERO);
+        }
+        // The silent peer may be a card whose owner is merely slow, or stopped in a debugger.
+        if self.phases.iter().any(|phase| matches!(phase, Phase::Starting(_))) {
+            return None;
+        }
+        let waiting = self.waiting.filter(|&(cycle, _)| cycle == next);
+        let (_, end) = *self
+            .waiting
+            .insert(waiting.unwrap_or((next, Instant::now() + profile::duration(gap))));
+        Some(end.saturating_duration_since(Instant::now()))
+    }
+
+    fn simulate(&mut self, steps: usize) -> crate::Result<()> {
+        for _ in 0..steps {
+            if self.sleep_limit() != Some(Duration::ZERO) {
+                break;
+            }
+            self.cluster.run_to_next_event()?;
+        }
+        Ok(())
+    }
+
+    fn publish(&self) -> Figures {
+        let figures = Figures {
+            cycles: self.cluster.now(),
+            retransmits: self.retransmits,
+            blocked_accesses: self.cluster.blocked_accesses(),
+            switch: self.cluster.switch_counts(),
+        };
+        *self.monitor.0.lock().unwrap_or_else(PoisonError::into_inner) = figures;
+        figures
+    }
+
+    fn finish(mut self) -> Result<Figures, ServerError> {
+        let cycles = self.cluster.now();
+        for node in 0..self.cluster.nodes() {
+            self.collect_counters(node)?;
+        }
+        Ok(Figures { cycles, ..self.publish() })
+    }
+}

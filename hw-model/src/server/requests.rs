@@ -1,0 +1,138 @@
+//! Carries out what clients ask.
+
+use std::os::fd::{AsFd, OwnedFd};
+
+use verve_driver::Bar;
+use verve_driver::sim::protocol::{Reply, Request};
+use verve_spec::Layout;
+use verve_spec::control::{CARD_SWITCH, CONTROL_BAR, COUNTER_HIGH, COUNTER_LOW, Counter, Switch};
+use verve_spec::limits::CONTEXTS;
+
+use super::{Client, Phase, Server, Token};
+use crate::device::bar_number;
+use crate::pcie::fits_bar;
+use crate::{Memory, Result, Rights};
+
+/// The most requests taken from one client at a time. It is more than a socket holds.
+const BURST: usize = 1024;
+
+impl Server {
+    /// Carries out what a client has sent, and returns how many requests that was. A client that
+    /// has gone, or that breaks the protocol, is dropped. Its mappings stay, as with VFIO.
+    pub(super) fn hear(&mut self, token: Token) -> Result<usize> {
+        let Some(mut client) = self.clients.remove(&token) else { return Ok(0) };
+        let mut heard = 0;
+        while heard < BURST {
+            let stays = match client.socket.try_receive() {
+                Ok(None) => break,
+                Ok(Some((request, files))) => self.answer(token, &mut client, request, files)?,
+                Err(_) => false,
+            };
+            if !stays {
+                let starting = self.phases.iter_mut().find(|at| **at == Phase::Starting(token));
+                starting.into_iter().for_each(|phase| *phase = Phase::Off);
+                return Ok(heard);
+            }
+            heard += 1;
+        }
+        self.clients.insert(token, client);
+        Ok(heard)
+    }
+
+    /// Returns whether the client may stay.
+    fn answer(
+        &mut self,
+        token: Token,
+        client: &mut Client,
+        request: Request,
+        mut files: Vec<OwnedFd>,
+    ) -> Result<bool> {
+        let reply: Reply = match (client.node, request) {
+            (None, Request::Attach { node }) => self.attach(client, node.into()),
+            (None, _) | (Some(_), Request::Attach { .. }) => return Ok(false),
+            (Some(node), Request::Write { bar, offset, bytes }) => {
+                return self.write(node, bar, offset, &bytes);
+            }
+            (Some(node), Request::Read { offset }) if fits_bar(CONTROL_BAR, offset, 4) => {
+                Ok(self.cluster.read_bar(node, CONTROL_BAR, offset)?)
+            }
+            (Some(_), Request::Read { offset }) => {
+                Err(format!("the control BAR has no word at {offset:#x}"))
+            }
+            (Some(node), Request::Map { iova, bytes }) => self.map(node, iova, bytes, files.pop()),
+            (Some(node), Request::Unmap { iova, bytes }) => {
+                self.hear_others(node)?;
+                self.cluster.unmap(node, iova, bytes);
+                Ok(0)
+            }
+            (Some(node), Request::Interrupt { vector }) if usize::from(vector) < CONTEXTS => {
+                self.cluster.route_interrupt(node, vector, files.pop());
+                Ok(0)
+            }
+            (Some(_), Request::Interrupt { vector }) => {
+                Err(format!("the card has no vector {vector}"))
+            }
+            (Some(node), Request::Reset) => {
+                self.hear_others(node)?;
+                self.collect_counters(node)?;
+                self.phases[node] = Phase::Starting(token);
+                self.cluster.restart(node)?;
+                Ok(0)
+            }
+        };
+        Ok(client.socket.send(&reply, &[]).is_ok())
+    }
+
+    fn attach(&self, client: &mut Client, node: usize) -> Reply {
+        let nodes = self.cluster.nodes();
+        if node >= nodes {
+            return Err(format!("there is no node {node} among its {nodes}"));
+        }
+        client.node = Some(node);
+        Ok(0)
+    }
+
+    /// Returns whether the write is one that a processor could make.
+    fn write(&mut self, node: usize, bar: Bar, offset: u64, bytes: &[u8]) -> Result<bool> {
+        if !fits_bar(bar_number(bar), offset, bytes.len()) {
+            return Ok(false);
+        }
+        if bar == Bar::Control {
+            self.hear_others(node)?;
+            let on = Switch { enabled: true }.pack().to_le_bytes();
+            if offset == CARD_SWITCH.offset() && bytes == on {
+                self.phases[node] = Phase::On;
+            }
+        }
+        self.cluster.write_bar(node, bar_number(bar), offset, bytes);
+        Ok(true)
+    }
+
+    fn map(&mut self, node: usize, iova: u64, bytes: u64, file: Option<OwnedFd>) -> Reply {
+        let file = file.ok_or("no file came with the mapping")?;
+        let memory = Memory::of_file(file.as_fd(), 0, bytes as usize, true)
+            .map_err(|cause| format!("cannot map the file: {cause}"))?;
+        self.cluster.map(node, iova, memory, Rights::BOTH).map_err(|cause| cause.to_string())?;
+        Ok(0)
+    }
+
+    /// On a board, what a process wrote before it ended reaches the card before the node service
+    /// reacts. Here the two use different sockets, so the service's request waits for the others.
+    fn hear_others(&mut self, node: usize) -> Result<()> {
+        let on_node = self.clients.iter().filter(|(_, client)| client.node == Some(node));
+        let tokens: Vec<_> = on_node.map(|(&token, _)| token).collect();
+        tokens.into_iter().try_for_each(|token| self.hear(token).map(drop))
+    }
+
+    /// Adds up a card's counters before they are lost.
+    pub(super) fn collect_counters(&mut self, node: usize) -> Result<()> {
+        if self.phases[node] == Phase::On {
+            for (table, shift) in [(COUNTER_LOW, 0), (COUNTER_HIGH, 32)] {
+                let offset = table.at(Counter::Retransmits as usize).offset();
+                self.retransmits +=
+                    u64::from(self.cluster.read_bar(node, CONTROL_BAR, offset)?) << shift;
+            }
+        }
+        Ok(())
+    }
+}
