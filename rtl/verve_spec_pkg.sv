@@ -15,7 +15,7 @@ package verve_spec_pkg;
   localparam int unsigned PCI_DEVICE = 'h5645;
 
   // The version of this contract. A driver refuses any other.
-  localparam int unsigned CONTRACT_VERSION = 1;
+  localparam int unsigned CONTRACT_VERSION = 2;
 
   // The card's clock.
   localparam int unsigned CLOCK_MHZ = 250;
@@ -41,7 +41,7 @@ package verve_spec_pkg;
   // The most packets that a connection may have sent and not settled.
   localparam int unsigned SEND_WINDOW = 256;
 
-  // The most bytes that a packet carries for its sender.
+  // The most bytes of a message, a put or a get that one packet carries.
   localparam int unsigned MAX_PAYLOAD = 4096;
 
   // The size of a command, of a beat and of the smallest slot.
@@ -74,7 +74,7 @@ package verve_spec_pkg;
   localparam int unsigned MAGIC = 'h5645;
 
   // How many counters there are.
-  localparam int unsigned COUNTERS = 19;
+  localparam int unsigned COUNTERS = 23;
 
   // What the card is.
   localparam int unsigned REG_IDENTITY = 'h0;
@@ -103,14 +103,17 @@ package verve_spec_pkg;
   // Time-outs.
   localparam int unsigned REG_RETRY = 'h20;
 
+  // The most data in a reply: a multiple of 64, from 256 to `MAX_PAYLOAD`.
+  localparam int unsigned REG_SEGMENT = 'h24;
+
   // The low 32 bits of each `Counter`.
   localparam int unsigned REG_COUNTER_LOW = 'h100;
-  localparam int unsigned REG_COUNTER_LOW_COUNT = 19;
+  localparam int unsigned REG_COUNTER_LOW_COUNT = 23;
   localparam int unsigned REG_COUNTER_LOW_STRIDE = 8;
 
   // The bits above them.
   localparam int unsigned REG_COUNTER_HIGH = 'h104;
-  localparam int unsigned REG_COUNTER_HIGH_COUNT = 19;
+  localparam int unsigned REG_COUNTER_HIGH_COUNT = 23;
   localparam int unsigned REG_COUNTER_HIGH_STRIDE = 8;
 
   // Switching a drained context on gives it fresh state. Switching it off starts its drain.
@@ -198,8 +201,8 @@ package verve_spec_pkg;
     COUNTER_SENDS_ACCEPTED = 5'd5,  // Commands that completed as `Accepted`.
     COUNTER_MESSAGES_DELIVERED = 5'd6,  // Messages written to a queue.
     COUNTER_BYTES_DELIVERED = 5'd7,  // Their payload bytes.
-    COUNTER_REFUSALS = 5'd8,  // Arriving messages judged `Refused`.
-    COUNTER_REJECTIONS = 5'd9,  // Arriving messages judged `NoReceiver` or `TooLong`.
+    COUNTER_REFUSALS = 5'd8,  // Arriving requests judged `Refused`.
+    COUNTER_REJECTIONS = 5'd9,  // Arriving requests judged neither `Accepted` nor `Refused`.
     COUNTER_RETRANSMITS = 5'd10,  // Packets sent again.
     COUNTER_TIMEOUTS = 5'd11,  // Time-outs of a connection.
     COUNTER_DUPLICATES = 5'd12,  // Arriving packets that had been judged before.
@@ -208,7 +211,11 @@ package verve_spec_pkg;
     COUNTER_STRAYS = 5'd15,  // Frames dropped as malformed, misaddressed, from an earlier incarnation, or of another protocol with no slot to take them.
     COUNTER_OVERRUNS = 5'd16,  // Frames dropped because the receive buffer was full.
     COUNTER_DMA_FAULTS = 5'd17,  // DMA requests that left their window or that the host failed.
-    COUNTER_INTERRUPTS = 5'd18  // Interrupts sent.
+    COUNTER_INTERRUPTS = 5'd18,  // Interrupts sent.
+    COUNTER_PUTS_SERVED = 5'd19,  // Puts whose last packet was accepted.
+    COUNTER_GETS_SERVED = 5'd20,  // Gets of at least one byte that were accepted.
+    COUNTER_ATOMICS_SERVED = 5'd21,  // Atomics that were accepted.
+    COUNTER_BYTES_PLACED = 5'd22  // Bytes that arriving puts and replies wrote to memory.
   } counter_e;
 
   // What the card is.
@@ -255,8 +262,8 @@ package verve_spec_pkg;
     logic [12:0] reserved_19;
     logic faulted;  // A read of its command ring failed, so it takes no more commands.
     logic drained;  // It is switched off, has no DMA under way, and its writes have reached memory.
-    logic enabled;  // It is switched on.
-    logic [15:0] in_flight;  // Commands taken and not yet completed.
+    logic enabled;  // It is switched on, and has its fresh state.
+    logic [15:0] in_flight;  // Commands taken and not yet settled.
   } context_state_t;
 
   // How far the two sides of a ring or queue have come.
@@ -300,6 +307,9 @@ package verve_spec_pkg;
   // Places the completion ring. Written once, before the first command.
   localparam int unsigned BELL_COMPLETION_RING = 'hc;
 
+  // Places the regions' counts. Only `page` matters. Written once, before the first region opens.
+  localparam int unsigned BELL_REGION_COUNTS = 'h10;
+
   // Opens or closes a receive queue. Either way it starts again at `FIRST_INDEX`.
   localparam int unsigned BELL_QUEUE_SETUP = 'h20;
   localparam int unsigned BELL_QUEUE_SETUP_COUNT = 8;
@@ -310,7 +320,7 @@ package verve_spec_pkg;
   localparam int unsigned BELL_QUEUE_FREED_COUNT = 8;
   localparam int unsigned BELL_QUEUE_FREED_STRIDE = 4;
 
-  // Where the command ring or the completion ring lies.
+  // Where a ring lies.
   typedef struct packed {
     logic [7:0] reserved_24;
     logic [3:0] entries_log2;  // It has 2^`entries_log2` entries.
@@ -335,7 +345,7 @@ package verve_spec_pkg;
   // A request for one interrupt.
   typedef struct packed {
     logic [7:0] reserved_24;
-    logic [23:0] seen;  // How many slots and completions the host has seen since the context was switched on.
+    logic [23:0] seen;  // How many events the host has seen since the context was switched on.
   } arm_t;
 
   // ---- Commands, completions and slots ----
@@ -363,19 +373,28 @@ package verve_spec_pkg;
     OPCODE_INVALID = 4'd0,  // Nothing valid.
     OPCODE_SEND_INLINE = 4'd1,  // Send the payload that the command holds.
     OPCODE_SEND_FETCHED = 4'd2,  // Send a payload from the context's window.
-    OPCODE_SEND_FRAME = 4'd3  // Send a whole Ethernet frame from the window, as it is and once. Only `SERVICE_CONTEXT` may.
+    OPCODE_SEND_FRAME = 4'd3,  // Send a whole Ethernet frame from the window, as it is and once. Only `SERVICE_CONTEXT` may.
+    OPCODE_PUT_INLINE = 4'd4,  // Put the data that the command holds.
+    OPCODE_PUT_FETCHED = 4'd5,  // Put one packet's worth of data from the context's window.
+    OPCODE_GET = 4'd6,  // Get any number of bytes.
+    OPCODE_ATOMIC = 4'd7,  // Change one word.
+    OPCODE_SET_REGION = 4'd8  // Open or close a region of this context.
   } opcode_e;
 
   // How a command ended. Values below 8 are verdicts, which the receiving card gives.
   typedef enum logic [3:0] {
     STATUS_EMPTY = 4'd0,  // No completion has been written here.
-    STATUS_ACCEPTED = 4'd1,  // The message has its slot.
-    STATUS_REFUSED = 4'd2,  // The queue is full or closed, or the message follows a refused one. Send it again.
+    STATUS_ACCEPTED = 4'd1,  // The message has its slot, or the operation has succeeded.
+    STATUS_REFUSED = 4'd2,  // There is no room now, or the request follows a refused one. Send it again.
     STATUS_NO_RECEIVER = 4'd3,  // The context is off or has another key.
     STATUS_TOO_LONG = 4'd4,  // The message is longer than a slot of the queue holds.
+    STATUS_NO_REGION = 4'd5,  // The region is closed, or has another generation.
+    STATUS_NO_RIGHTS = 4'd6,  // The region does not allow this operation.
+    STATUS_OUT_OF_RANGE = 4'd7,  // The range leaves the region, or an atomic's word is not aligned.
     STATUS_BAD_COMMAND = 4'd8,  // The opcode, node, length or alignment is not allowed.
     STATUS_BAD_ADDRESS = 4'd9,  // The payload is outside the window, or could not be read.
-    STATUS_UNREACHABLE = 4'd10  // The node did not answer in time. The message may have arrived.
+    STATUS_UNREACHABLE = 4'd10,  // The node did not answer in time. The message may have arrived.
+    STATUS_TARGET_FAULT = 4'd11  // The target's card could not read its region.
   } status_e;
 
   // What a slot holds.
@@ -385,7 +404,7 @@ package verve_spec_pkg;
     SLOT_KIND_FRAME = 3'd2  // An Ethernet frame of another protocol.
   } slot_kind_e;
 
-  // What the receiving card needs to judge a message. It goes from command to wire unchanged.
+  // What the receiving card needs to judge a request. It goes from command to wire unchanged.
   typedef struct packed {
     logic reserved_63;
     logic follows;  // Refuse this message if the one before it on its lane was refused.
@@ -394,7 +413,7 @@ package verve_spec_pkg;
     logic [1:0] reserved_54;
     logic [5:0] ctx;  // The receiving context.
     logic [2:0] reserved_45;
-    logic [12:0] length;  // The payload's length in bytes.
+    logic [12:0] length;  // The length of the packet's body: a message's payload, or an `Access` and what follows it.
     logic [31:0] key;  // The receiving context's key.
   } envelope_t;
 
@@ -407,10 +426,10 @@ package verve_spec_pkg;
     opcode_e opcode;  // What to do.
   } command_header_t;
 
-  // The first word of a command whose payload is fetched.
+  // A place in the sender's own memory. It is the first word of a `SendFetched` or `SendFrame`.
   typedef struct packed {
     logic [23:0] reserved_40;
-    logic [39:0] offset;  // The payload's offset in the window: a multiple of `LINE_BYTES`.
+    logic [39:0] offset;  // Its offset in the window.
   } source_t;
 
   // An entry of the completion ring. It is valid when it is not empty and has the expected index.
@@ -430,6 +449,93 @@ package verve_spec_pkg;
     slot_kind_e kind;  // What the slot holds.
     logic [12:0] length;  // The payload's length in bytes.
   } slot_mark_t;
+
+  // ---- Remote memory ----
+
+  // Regions in a context.
+  localparam int unsigned REGIONS = 256;
+
+  // Tickets in a context: how many gets and atomics it can have under way.
+  localparam int unsigned TICKETS = 64;
+
+  // Where a body has its `Target`.
+  localparam int unsigned TARGET_AT = 0;
+
+  // Where it has its `Extent`.
+  localparam int unsigned EXTENT_AT = 8;
+
+  // The size of those two, and so where the data of a put or a reply starts. It is the whole body of a `Get` or a `Failure` packet.
+  localparam int unsigned ACCESS_BYTES = 16;
+
+  // Where an atomic's body has its `AtomicSetup`, and a region's its `RegionSetup`.
+  localparam int unsigned SETUP_AT = 16;
+
+  // The size of the body of a `SetRegion` packet.
+  localparam int unsigned REGION_BODY_BYTES = 24;
+
+  // Where an atomic's body has its operand.
+  localparam int unsigned OPERAND_AT = 24;
+
+  // Where it has the value to compare with.
+  localparam int unsigned COMPARE_AT = 32;
+
+  // The size of the body of an `Atomic` packet.
+  localparam int unsigned ATOMIC_BODY_BYTES = 40;
+
+  // Where a `PutFetched`, `Get` or `Atomic` command has the `Source` that names its own side's memory.
+  localparam int unsigned LOCAL_AT = 40;
+
+  // The size of a region's count in host memory.
+  localparam int unsigned COUNT_BYTES = 8;
+
+  // What an atomic stores, given the `old` value and the `operand`.
+  typedef enum logic [3:0] {
+    ATOMIC_OP_READ = 4'd0,  // Nothing.
+    ATOMIC_OP_SWAP = 4'd1,  // The operand.
+    ATOMIC_OP_COMPARE_SWAP = 4'd2,  // The operand if `old` equals the value to compare with, and otherwise nothing.
+    ATOMIC_OP_SUM = 4'd3,  // Their sum, wrapping.
+    ATOMIC_OP_PRODUCT = 4'd4,  // Their product, wrapping.
+    ATOMIC_OP_MIN_SIGNED = 4'd5,  // The lesser, as signed numbers.
+    ATOMIC_OP_MAX_SIGNED = 4'd6,  // The greater, as signed numbers.
+    ATOMIC_OP_MIN_UNSIGNED = 4'd7,  // The lesser, as unsigned numbers.
+    ATOMIC_OP_MAX_UNSIGNED = 4'd8,  // The greater, as unsigned numbers.
+    ATOMIC_OP_BIT_AND = 4'd9,  // The bits that both have.
+    ATOMIC_OP_BIT_OR = 4'd10,  // The bits that either has.
+    ATOMIC_OP_BIT_XOR = 4'd11,  // The bits that just one has.
+    ATOMIC_OP_LOGICAL_AND = 4'd12,  // One if neither is zero, else zero.
+    ATOMIC_OP_LOGICAL_OR = 4'd13,  // One if either is not zero, else zero.
+    ATOMIC_OP_LOGICAL_XOR = 4'd14  // One if just one is zero, else zero.
+  } atomic_op_e;
+
+  // The place that a packet is about.
+  typedef struct packed {
+    logic [15:0] generation;  // Tells this opening of the region from others.
+    logic [7:0] region;  // The region, in the receiving context.
+    logic [39:0] offset;  // The offset in the region. `Reply`: in the get. `SetRegion`: the region's own, in the window.
+  } target_t;
+
+  // How much a packet is about, and who waits for the answer.
+  typedef struct packed {
+    logic [25:0] serial;  // Tells this use of the ticket from others.
+    logic [5:0] ticket;  // The initiator's ticket. Zero in a put.
+    logic [31:0] remaining;  // The bytes from `Target.offset` to the end of the whole put, get or atomic.
+  } extent_t;
+
+  // What an atomic does. Its width is `Extent.remaining`: 4 or 8.
+  typedef struct packed {
+    logic [58:0] reserved_5;
+    logic fetch;  // The initiator stores the old value.
+    atomic_op_e op;  // The operation.
+  } atomic_setup_t;
+
+  // A region's size and rights. One with no rights is closed.
+  typedef struct packed {
+    logic [20:0] reserved_43;
+    logic counted;  // The card counts the operations that finish here.
+    logic writable;  // Puts are allowed, and with `readable` every atomic.
+    logic readable;  // Gets are allowed, and so are atomics that only read.
+    logic [39:0] bytes;  // Its size in bytes.
+  } region_setup_t;
 
   // ---- The wire ----
 
@@ -478,20 +584,20 @@ package verve_spec_pkg;
   // The `TransportHeader`.
   localparam int unsigned TRANSPORT_AT = 42;
 
-  // A message's `Envelope`. Other packets have their CRC here.
+  // The `Envelope` of a packet that has a body. Other packets have their CRC here.
   localparam int unsigned ENVELOPE_AT = 56;
 
-  // A message's payload, which zeros pad to a multiple of four bytes.
+  // The body, which zeros pad to a multiple of four bytes.
   localparam int unsigned PAYLOAD_AT = 64;
 
   // The size of the CRC that ends every packet.
   localparam int unsigned CRC_BYTES = 4;
 
-  // The length of the shortest frame, which every packet but a message has.
+  // The length of the shortest frame, which every packet without a body has.
   localparam int unsigned MIN_FRAME_BYTES = 60;
 
   // The length of the longest frame.
-  localparam int unsigned MAX_FRAME_BYTES = 4164;
+  localparam int unsigned MAX_FRAME_BYTES = 4180;
 
   // The EtherType of IPv4.
   localparam int unsigned ETHER_TYPE_IP = 2048;
@@ -520,26 +626,33 @@ package verve_spec_pkg;
   // CRC-32C, least significant bit first.
   localparam int unsigned CRC_POLYNOMIAL = 'h82f63b78;
 
-  // What a packet is. `Message` and `Void` each use up a sequence number.
+  // What a packet is. All but `Ack` and `Nak` use up a sequence number.
   typedef enum logic [3:0] {
     PACKET_KIND_INVALID = 4'd0,  // Nothing valid.
     PACKET_KIND_MESSAGE = 4'd1,  // A message for a receive queue.
-    PACKET_KIND_VOID = 4'd2,  // Stands in for a message whose payload could not be read.
+    PACKET_KIND_VOID = 4'd2,  // Stands in for a request whose data could not be read.
     PACKET_KIND_ACK = 4'd3,  // The verdict on a run of packets.
-    PACKET_KIND_NAK = 4'd4  // Says that a packet is missing.
+    PACKET_KIND_NAK = 4'd4,  // Says that a packet is missing.
+    PACKET_KIND_PUT = 4'd5,  // A request to write to a region.
+    PACKET_KIND_GET = 4'd6,  // A request to read from a region.
+    PACKET_KIND_ATOMIC = 4'd7,  // A request to change a word of a region.
+    PACKET_KIND_SET_REGION = 4'd8,  // A context's request to its own card, to open or close a region.
+    PACKET_KIND_REPLY = 4'd9,  // A response: a part of what a get asked for, or an atomic's old value.
+    PACKET_KIND_FAILURE = 4'd10  // A response that stands in for a `Reply` whose data could not be read.
   } packet_kind_e;
 
   // The header of every packet. Fields that its kind does not use are zero.
   typedef struct packed {
     logic [1:0] reserved_110;
-    logic [5:0] ctx;  // `Message`: the sending context.
+    logic [5:0] ctx;  // The sending context of a request that has a body.
     logic [7:0] run;  // `Ack`: how many packets just before `psn` had the same verdict.
     logic [31:0] psn;  // This packet's sequence number. `Ack`: the last one judged. `Nak`: the missing one.
     logic [31:0] incarnation;  // The incarnation of the node whose sequence numbers these are: an answer echoes it.
     logic [15:0] node;  // The node that sent this packet.
     status_e verdict;  // `Ack`: the verdict.
-    logic [2:0] reserved_9;
-    logic oldest;  // `Message`, `Void`: the sender has settled every earlier sequence number.
+    logic [1:0] reserved_10;
+    logic response;  // `psn` is of the responses: set in `Reply` and `Failure`, and in the answers to them.
+    logic oldest;  // The sender has settled every earlier sequence number.
     packet_kind_e kind;  // What the packet is.
     logic [3:0] version;  // `WIRE_VERSION`.
   } transport_header_t;

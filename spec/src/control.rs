@@ -32,9 +32,9 @@ choices! {
         MessagesDelivered = 6,
         /// Their payload bytes.
         BytesDelivered = 7,
-        /// Arriving messages judged `Refused`.
+        /// Arriving requests judged `Refused`.
         Refusals = 8,
-        /// Arriving messages judged `NoReceiver` or `TooLong`.
+        /// Arriving requests judged neither `Accepted` nor `Refused`.
         Rejections = 9,
         /// Packets sent again.
         Retransmits = 10,
@@ -55,6 +55,14 @@ choices! {
         DmaFaults = 17,
         /// Interrupts sent.
         Interrupts = 18,
+        /// Puts whose last packet was accepted.
+        PutsServed = 19,
+        /// Gets of at least one byte that were accepted.
+        GetsServed = 20,
+        /// Atomics that were accepted.
+        AtomicsServed = 21,
+        /// Bytes that arriving puts and replies wrote to memory.
+        BytesPlaced = 22,
     }
 }
 
@@ -105,9 +113,9 @@ layouts! {
 
     /// What a context is doing.
     ContextState: 32 bits in u32 {
-        /// Commands taken and not yet completed.
+        /// Commands taken and not yet settled.
         in_flight: u16 = 0..16,
-        /// It is switched on.
+        /// It is switched on, and has its fresh state.
         enabled: bool = 16..17,
         /// It is switched off, has no DMA under way, and its writes have reached memory.
         drained: bool = 17..18,
@@ -149,6 +157,8 @@ registers! {
     INCARNATION: both u32 = 0x001c;
     /// Time-outs.
     RETRY: both Retry = 0x0020;
+    /// The most data in a reply: a multiple of 64, from 256 to `MAX_PAYLOAD`.
+    SEGMENT: both u32 = 0x0024;
     /// The low 32 bits of each `Counter`.
     COUNTER_LOW: read u32 = 0x0100 [COUNTERS, 8];
     /// The bits above them.

@@ -16,7 +16,7 @@ constants! {
 }
 
 layouts! {
-    /// Where the command ring or the completion ring lies.
+    /// Where a ring lies.
     RingSetup: 32 bits in u32 {
         /// Its offset in the window, in pages.
         page: u32 = 0..20,
@@ -44,7 +44,7 @@ layouts! {
 
     /// A request for one interrupt.
     Arm: 32 bits in u32 {
-        /// How many slots and completions the host has seen since the context was switched on.
+        /// How many events the host has seen since the context was switched on.
         seen: u32 = 0..24,
     }
 }
@@ -58,6 +58,8 @@ registers! {
     COMMAND_RING: write RingSetup = 0x08;
     /// Places the completion ring. Written once, before the first command.
     COMPLETION_RING: write RingSetup = 0x0c;
+    /// Places the regions' counts. Only `page` matters. Written once, before the first region opens.
+    REGION_COUNTS: write RingSetup = 0x10;
     /// Opens or closes a receive queue. Either way it starts again at `FIRST_INDEX`.
     QUEUE_SETUP: write QueueSetup = 0x20 [QUEUES, 4];
     /// Gives back every slot before this index.

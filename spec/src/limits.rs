@@ -6,7 +6,7 @@ constants! {
     /// The PCI device id.
     PCI_DEVICE: u16 = 0x5645;
     /// The version of this contract. A driver refuses any other.
-    CONTRACT_VERSION: u16 = 1;
+    CONTRACT_VERSION: u16 = 2;
     /// The card's clock.
     CLOCK_MHZ: u64 = 250;
     /// Nodes in a fabric.
@@ -23,7 +23,7 @@ constants! {
     LANES: usize = 8;
     /// The most packets that a connection may have sent and not settled.
     SEND_WINDOW: usize = 256;
-    /// The most bytes that a packet carries for its sender.
+    /// The most bytes of a message, a put or a get that one packet carries.
     MAX_PAYLOAD: usize = 4096;
     /// The size of a command, of a beat and of the smallest slot.
     LINE_BYTES: usize = 64;

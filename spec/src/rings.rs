@@ -30,26 +30,44 @@ choices! {
         SendFetched = 2,
         /// Send a whole Ethernet frame from the window, as it is and once. Only `SERVICE_CONTEXT` may.
         SendFrame = 3,
+        /// Put the data that the command holds.
+        PutInline = 4,
+        /// Put one packet's worth of data from the context's window.
+        PutFetched = 5,
+        /// Get any number of bytes.
+        Get = 6,
+        /// Change one word.
+        Atomic = 7,
+        /// Open or close a region of this context.
+        SetRegion = 8,
     }
 
     /// How a command ended. Values below 8 are verdicts, which the receiving card gives.
     Status: 4 bits {
         /// No completion has been written here.
         Empty = 0,
-        /// The message has its slot.
+        /// The message has its slot, or the operation has succeeded.
         Accepted = 1,
-        /// The queue is full or closed, or the message follows a refused one. Send it again.
+        /// There is no room now, or the request follows a refused one. Send it again.
         Refused = 2,
         /// The context is off or has another key.
         NoReceiver = 3,
         /// The message is longer than a slot of the queue holds.
         TooLong = 4,
+        /// The region is closed, or has another generation.
+        NoRegion = 5,
+        /// The region does not allow this operation.
+        NoRights = 6,
+        /// The range leaves the region, or an atomic's word is not aligned.
+        OutOfRange = 7,
         /// The opcode, node, length or alignment is not allowed.
         BadCommand = 8,
         /// The payload is outside the window, or could not be read.
         BadAddress = 9,
         /// The node did not answer in time. The message may have arrived.
         Unreachable = 10,
+        /// The target's card could not read its region.
+        TargetFault = 11,
     }
 
     /// What a slot holds.
@@ -64,11 +82,11 @@ choices! {
 }
 
 layouts! {
-    /// What the receiving card needs to judge a message. It goes from command to wire unchanged.
+    /// What the receiving card needs to judge a request. It goes from command to wire unchanged.
     Envelope: 64 bits in u64 {
         /// The receiving context's key.
         key: u32 = 0..32,
-        /// The payload's length in bytes.
+        /// The length of the packet's body: a message's payload, or an `Access` and what follows it.
         length: u16 = 32..45,
         /// The receiving context.
         context: u8 = 48..54,
@@ -92,9 +110,9 @@ layouts! {
         index: u16 = 48..64,
     }
 
-    /// The first word of a command whose payload is fetched.
+    /// A place in the sender's own memory. It is the first word of a `SendFetched` or `SendFrame`.
     Source: 64 bits in u64 {
-        /// The payload's offset in the window: a multiple of `LINE_BYTES`.
+        /// Its offset in the window.
         offset: u64 = 0..40,
     }
 
@@ -168,7 +186,8 @@ impl Command {
     }
 }
 
-pub(crate) fn word_at(bytes: &[u8], at: usize) -> u64 {
+/// The little-endian word at byte `at`.
+pub fn word_at(bytes: &[u8], at: usize) -> u64 {
     u64::from_le_bytes(std::array::from_fn(|byte| bytes[at + byte]))
 }
 

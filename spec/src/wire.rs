@@ -1,9 +1,11 @@
 //! Packets on the wire: UDP over IPv4 on Ethernet, with every header in the first beat.
 
 use std::net::Ipv4Addr;
+use std::ops::RangeInclusive;
 
 use crate::Layout;
 use crate::limits::{LINE_BYTES, MAX_PAYLOAD};
+use crate::remote::{ACCESS_BYTES, ATOMIC_BODY_BYTES, REGION_BODY_BYTES};
 use crate::rings::{Envelope, Status, word_at};
 
 constants! {
@@ -37,16 +39,16 @@ constants! {
     UDP_LENGTH_AT: usize = 38;
     /// The `TransportHeader`.
     TRANSPORT_AT: usize = 42;
-    /// A message's `Envelope`. Other packets have their CRC here.
+    /// The `Envelope` of a packet that has a body. Other packets have their CRC here.
     ENVELOPE_AT: usize = 56;
-    /// A message's payload, which zeros pad to a multiple of four bytes.
+    /// The body, which zeros pad to a multiple of four bytes.
     PAYLOAD_AT: usize = 64;
     /// The size of the CRC that ends every packet.
     CRC_BYTES: usize = 4;
-    /// The length of the shortest frame, which every packet but a message has.
+    /// The length of the shortest frame, which every packet without a body has.
     MIN_FRAME_BYTES: usize = ENVELOPE_AT + CRC_BYTES;
     /// The length of the longest frame.
-    MAX_FRAME_BYTES: usize = PAYLOAD_AT + MAX_PAYLOAD + CRC_BYTES;
+    MAX_FRAME_BYTES: usize = PAYLOAD_AT + ACCESS_BYTES + MAX_PAYLOAD + CRC_BYTES;
     /// The EtherType of IPv4.
     ETHER_TYPE_IP: u16 = 0x0800;
     /// Version 4, with no options.
@@ -69,18 +71,30 @@ constants! {
 }
 
 choices! {
-    /// What a packet is. `Message` and `Void` each use up a sequence number.
+    /// What a packet is. All but `Ack` and `Nak` use up a sequence number.
     PacketKind: 4 bits {
         /// Nothing valid.
         Invalid = 0,
         /// A message for a receive queue.
         Message = 1,
-        /// Stands in for a message whose payload could not be read.
+        /// Stands in for a request whose data could not be read.
         Void = 2,
         /// The verdict on a run of packets.
         Ack = 3,
         /// Says that a packet is missing.
         Nak = 4,
+        /// A request to write to a region.
+        Put = 5,
+        /// A request to read from a region.
+        Get = 6,
+        /// A request to change a word of a region.
+        Atomic = 7,
+        /// A context's request to its own card, to open or close a region.
+        SetRegion = 8,
+        /// A response: a part of what a get asked for, or an atomic's old value.
+        Reply = 9,
+        /// A response that stands in for a `Reply` whose data could not be read.
+        Failure = 10,
     }
 }
 
@@ -91,8 +105,10 @@ layouts! {
         version: u8 = 0..4,
         /// What the packet is.
         kind: PacketKind = 4..8,
-        /// `Message`, `Void`: the sender has settled every earlier sequence number.
+        /// The sender has settled every earlier sequence number.
         oldest: bool = 8..9,
+        /// `psn` is of the responses: set in `Reply` and `Failure`, and in the answers to them.
+        response: bool = 9..10,
         /// `Ack`: the verdict.
         verdict: Status = 12..16,
         /// The node that sent this packet.
@@ -103,8 +119,32 @@ layouts! {
         psn: u32 = 64..96,
         /// `Ack`: how many packets just before `psn` had the same verdict.
         run: u8 = 96..104,
-        /// `Message`: the sending context.
+        /// The sending context of a request that has a body.
         context: u8 = 104..110,
+    }
+}
+
+impl PacketKind {
+    /// Whether an envelope and a body follow the header.
+    pub fn has_body(self) -> bool {
+        !matches!(self, Self::Invalid | Self::Void | Self::Ack | Self::Nak)
+    }
+
+    /// Whether it takes its sequence number from the responses.
+    pub fn is_response(self) -> bool {
+        matches!(self, Self::Reply | Self::Failure)
+    }
+
+    /// The lengths that its body can have.
+    pub fn body_lengths(self) -> RangeInclusive<usize> {
+        match self {
+            Self::Invalid | Self::Void | Self::Ack | Self::Nak => 0..=0,
+            Self::Message => 0..=MAX_PAYLOAD,
+            Self::Put | Self::Reply => ACCESS_BYTES..=ACCESS_BYTES + MAX_PAYLOAD,
+            Self::Get | Self::Failure => ACCESS_BYTES..=ACCESS_BYTES,
+            Self::Atomic => ATOMIC_BODY_BYTES..=ATOMIC_BODY_BYTES,
+            Self::SetRegion => REGION_BODY_BYTES..=REGION_BODY_BYTES,
+        }
     }
 }
 
@@ -140,9 +180,9 @@ pub struct Packet<'a> {
     pub destination: Station,
     /// Its place in its connection.
     pub header: TransportHeader,
-    /// Whom a message is for. Zero in other packets.
+    /// Whom it is for. Zero if it has no body; a response has only `length` and `context`.
     pub envelope: Envelope,
-    /// A message's payload, as long as its envelope says. Empty in other packets.
+    /// Its body, as long as its envelope says.
     pub payload: &'a [u8],
 }
 
@@ -165,6 +205,11 @@ pub const fn max_payload(mtu: usize) -> usize {
     if room < MAX_PAYLOAD { room } else { MAX_PAYLOAD }
 }
 
+/// The most data, in whole lines, that a put or a reply carries in an IP packet of `mtu` bytes.
+pub const fn max_segment(mtu: usize) -> usize {
+    max_payload(mtu.saturating_sub(ACCESS_BYTES)) / LINE_BYTES * LINE_BYTES
+}
+
 impl<'a> Packet<'a> {
     /// Builds the Ethernet frame, without the MAC's own check sequence.
     pub fn to_frame(&self) -> Vec<u8> {
@@ -185,7 +230,7 @@ impl<'a> Packet<'a> {
         put(DESTINATION_PORT_AT, &UDP_PORT.to_be_bytes());
         put(UDP_LENGTH_AT, &((length - UDP_AT) as u16).to_be_bytes());
         put(TRANSPORT_AT, &self.header.pack().to_le_bytes()[..ENVELOPE_AT - TRANSPORT_AT]);
-        if self.header.kind == PacketKind::Message {
+        if self.header.kind.has_body() {
             put(ENVELOPE_AT, &self.envelope.pack().to_le_bytes());
             put(PAYLOAD_AT, self.payload);
         }
@@ -213,7 +258,7 @@ impl<'a> Packet<'a> {
         }
         let header = TransportHeader::unpack(u128::from_le_bytes(bytes_at(frame, TRANSPORT_AT)));
         let envelope = match header.kind {
-            PacketKind::Message if frame.len() >= PAYLOAD_AT => {
+            kind if kind.has_body() && frame.len() >= PAYLOAD_AT => {
                 Envelope::unpack(word_at(frame, ENVELOPE_AT))
             }
             _ => Envelope::default(),
@@ -221,6 +266,9 @@ impl<'a> Packet<'a> {
         let length = usize::from(envelope.length);
         if header.version != WIRE_VERSION
             || header.kind == PacketKind::Invalid
+            || !header.kind.body_lengths().contains(&length)
+            || (header.response != header.kind.is_response()
+                && !matches!(header.kind, PacketKind::Ack | PacketKind::Nak))
             || frame.len() != frame_length(header.kind, length)
         {
             return Err(BadFrame::Malformed);
@@ -244,9 +292,10 @@ pub fn seal(frame: &mut [u8]) {
 }
 
 fn frame_length(kind: PacketKind, payload: usize) -> usize {
-    match kind {
-        PacketKind::Message => PAYLOAD_AT + payload.next_multiple_of(4) + CRC_BYTES,
-        _ => MIN_FRAME_BYTES,
+    if kind.has_body() {
+        PAYLOAD_AT + payload.next_multiple_of(4) + CRC_BYTES
+    } else {
+        MIN_FRAME_BYTES
     }
 }
 

@@ -4,7 +4,7 @@ mod manual;
 mod package;
 
 use crate::define::Item;
-use crate::{control, doorbell, limits, rings, wire};
+use crate::{control, doorbell, limits, remote, rings, wire};
 
 /// One part of the contract.
 struct Section {
@@ -36,6 +36,11 @@ const SECTIONS: &[Section] = &[
         title: "Commands, completions and slots",
         prefix: "",
         groups: &[rings::CONSTANTS, rings::CHOICES, rings::LAYOUTS],
+    },
+    Section {
+        title: "Remote memory",
+        prefix: "",
+        groups: &[remote::CONSTANTS, remote::CHOICES, remote::LAYOUTS],
     },
     Section {
         title: "The wire",
