@@ -1,1 +1,10 @@
-//! The libfabric provider of Verve.
+//! The libfabric provider `verve`: reliable datagram endpoints over [`verve::raw::Endpoint`].
+//!
+//! The provider translates and holds no protocol. `abi` is the C side: it turns libfabric's
+//! pointers into Rust values and back. `info` answers hints, and `domain` holds the objects.
+
+mod abi;
+mod domain;
+mod error;
+mod info;
+mod sys;

@@ -1,0 +1,66 @@
+//! Runs the C programs in `cases/` against the provider, through each supported libfabric.
+
+use std::{
+    env, fs,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+    process::{Command, Output},
+};
+
+#[test]
+fn every_case_passes_under_libfabric_1() {
+    run_cases("1", None);
+}
+
+#[test]
+fn every_case_passes_under_libfabric_2() {
+    run_cases("2", Some(&tools().join("mpich/lib")));
+}
+
+fn tools() -> PathBuf {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+    variable("VERVE_TOOLS").or_else(|| Some(cache?.join("verve"))).expect("HOME is set")
+}
+
+/// Runs each case in a process of its own, with the libfabric in `libraries` or else the system's.
+fn run_cases(major_version: &str, libraries: Option<&Path>) {
+    let folder = tempfile::tempdir().unwrap();
+    let provider = env::current_exe().unwrap().with_file_name("libverve_fi.so");
+    symlink(provider, folder.path().join("libverve-fi.so")).unwrap();
+    let program = compile(folder.path());
+    let run = |argument: &str| {
+        let mut command = Command::new(&program);
+        command.env_clear().env("FI_PROVIDER_PATH", folder.path()).env("FI_PROVIDER", "verve");
+        command.envs(libraries.map(|path| ("LD_LIBRARY_PATH", path)));
+        command.arg(argument).output().unwrap()
+    };
+
+    let version = stdout(run("--version"));
+    assert_eq!(version, major_version, "wrong libfabric\nhelp: run `scripts/install test`");
+    let cases = stdout(run("--list"));
+    assert!(!cases.is_empty());
+    let failures: String = (cases.lines().map(|case| (case, run(case))))
+        .filter(|(_, output)| !output.status.success())
+        .map(|(case, Output { status, stderr, .. })| {
+            format!("{case}: {status}\n{}", String::from_utf8_lossy(&stderr))
+        })
+        .collect();
+    assert!(failures.is_empty(), "\n{failures}");
+}
+
+fn compile(folder: &Path) -> PathBuf {
+    let sources = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases")).unwrap();
+    let sources = sources.map(|entry| entry.unwrap().path());
+    let program = folder.join("cases");
+    let mut cc = Command::new("cc");
+    cc.args(["-g", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE", "-pthread", "-o"]).arg(&program);
+    cc.args(sources.filter(|path| path.extension() == Some("c".as_ref()))).arg("-lfabric");
+    stdout(cc.output().unwrap());
+    program
+}
+
+fn stdout(output: Output) -> String {
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap().trim().to_owned()
+}
