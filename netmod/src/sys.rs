@@ -1,4 +1,4 @@
-//! The C interface of libfabric, generated from its headers by `bindings/generate.sh`.
+//! The C interface of libfabric, generated from its headers by bindings/generate.sh.
 #![allow(dead_code, non_camel_case_types, unsafe_code, clippy::undocumented_unsafe_blocks)]
 use std::ffi::*;
 pub type fi_ops_rma = c_void;
