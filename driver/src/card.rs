@@ -9,12 +9,13 @@ use serde::{Deserialize, Serialize};
 use verve_spec::control::*;
 use verve_spec::limits::{
     CONTEXTS, CONTRACT_VERSION, FIRST_USER_CONTEXT, NODES, OFFSET_BITS, PAGE_BYTES, QUEUES,
+    SERVICE_CONTEXT,
 };
 use verve_spec::wire::Station;
 use verve_spec::{Layout, Register};
 
 use crate::error::Action;
-use crate::{Backend, DmaMemory, Error, Result};
+use crate::{Backend, DmaMemory, Error, Fabric, Result};
 
 /// How long the card may take to clear its tables or to drain. A simulated card is slow.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -42,6 +43,16 @@ impl CardConfig {
         let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let incarnation = (since_epoch.as_micros() / 62_500) as u32;
         Self { node, fabric, mtu: 9000, incarnation, retry: Retry { timeout: 4096, limit: 200 } }
+    }
+
+    /// Node `node` of a fabric whose MAC addresses are for [ARP](crate::NodeService::with_arp) to
+    /// find. The card's own is a locally administered one that ends in its IP address.
+    pub fn unresolved(node: u16, fabric: &Fabric) -> Self {
+        let station = |(peer, &ip): (u16, &Ipv4Addr)| {
+            let [a, b, c, d] = ip.octets();
+            Station { mac: if peer == node { [0x02, 0x56, a, b, c, d] } else { [0; 6] }, ip }
+        };
+        Self::new(node, (0..).zip(fabric.addresses()).map(station).collect())
     }
 
     /// Node `node` of a simulated fabric of `nodes` nodes.
@@ -114,7 +125,8 @@ impl Card {
         }
         identify(&device)?;
         if device.get(CARD_STATE).ready && device.get(CARD_SWITCH).enabled {
-            config.incarnation = later_of(config.incarnation, device.get(INCARNATION).wrapping_add(1));
+            config.incarnation =
+                later_of(config.incarnation, device.get(INCARNATION).wrapping_add(1));
         }
         let windows = Windows::within(&device.iova_ranges()?).ok_or(Error::NoIovaSpace)?;
         let flush_page = DmaMemory::new(PAGE_BYTES)?;
@@ -164,6 +176,11 @@ impl Card {
         self.open(context)
     }
 
+    /// Opens the context that sends and receives the frames of other protocols.
+    pub(crate) fn open_service_context(&mut self) -> Result<Grant> {
+        self.open(SERVICE_CONTEXT)
+    }
+
     /// Switches a context off. Its memory stays mapped until [`Card::reclaim`] finds it drained.
     pub fn stop_context(&mut self, context: u8) {
         if self.phases[usize::from(context)] == Phase::Open {
@@ -175,6 +192,11 @@ impl Card {
     /// Whether any stopped context has yet to be reclaimed.
     pub fn is_draining(&self) -> bool {
         self.phases.contains(&Phase::Draining)
+    }
+
+    /// Which ones.
+    pub(crate) fn draining(&self) -> impl Iterator<Item = u8> {
+        (0..).zip(self.phases).filter(|&(_, phase)| phase == Phase::Draining).map(|(at, _)| at)
     }
 
     /// Unmaps and frees each stopped context that has drained.

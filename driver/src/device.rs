@@ -10,6 +10,7 @@ use verve_spec::doorbell::DOORBELL_PAGE_BYTES;
 use verve_spec::{Layout, Register};
 
 use crate::sim::Simulator;
+use crate::vfio::{Regions, Vfio};
 use crate::{DmaMemory, Error, Result};
 
 /// One of the card's two BARs.
@@ -77,11 +78,15 @@ pub enum Shared {
         /// The node.
         node: u16,
     },
+    /// The VFIO device, then its container.
+    Vfio(Regions),
 }
 
 /// A device of any kind. Register writes are dispatched by a branch, not through a table.
 #[derive(Clone)]
 pub enum Backend {
+    /// A card on the PCI bus.
+    Vfio(Arc<Vfio>),
     /// A card in the simulator's process.
     Simulator(Arc<Simulator>),
     /// A card in this process.
@@ -95,6 +100,10 @@ impl Backend {
             Shared::Simulator { node } => {
                 let socket = descriptors.pop().ok_or(Error::SimulatorGone { node })?;
                 Ok(Simulator::attached(socket.into(), node).into())
+            }
+            Shared::Vfio(regions) => {
+                let descriptors = descriptors.try_into().map_err(|_| Error::NotShareable)?;
+                Ok(Vfio::adopt(regions, descriptors)?.into())
             }
         }
     }
@@ -114,6 +123,7 @@ impl Backend {
     pub(crate) fn ring(&self, context: u8, offset: u64, bytes: &[u8]) {
         let offset = u64::from(context) * DOORBELL_PAGE_BYTES + offset;
         match self {
+            Self::Vfio(device) => device.write(Bar::Doorbell, offset, bytes),
             Self::Simulator(device) => device.write(Bar::Doorbell, offset, bytes),
             Self::InProcess(device) => device.write(Bar::Doorbell, offset, bytes),
         }
@@ -125,9 +135,16 @@ impl Deref for Backend {
 
     fn deref(&self) -> &Self::Target {
         match self {
+            Self::Vfio(device) => &**device,
             Self::Simulator(device) => &**device,
             Self::InProcess(device) => &**device,
         }
+    }
+}
+
+impl From<Vfio> for Backend {
+    fn from(device: Vfio) -> Self {
+        Self::Vfio(Arc::new(device))
     }
 }
 

@@ -5,6 +5,8 @@ use std::io;
 use verve_spec::limits::{CONTRACT_VERSION, NODES, QUEUES};
 use verve_spec::rings::Status;
 
+use crate::vfio::VfioError;
+
 /// The result of a call to the driver.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -84,7 +86,7 @@ pub enum Error {
     TooLong { length: usize, most: usize },
 
     #[error(
-        "cannot reach the node service at {name}: {cause}\nhelp: start the program with `verve run`"
+        "cannot reach the node service at {name}: {cause}\nhelp: start the program with `verve run`; a board also needs `verve node`"
     )]
     NoService { name: String, cause: io::Error },
 
@@ -93,6 +95,9 @@ pub enum Error {
          help: run the program and the service as the same user"
     )]
     OtherUser,
+
+    #[error("a node service already listens at {0}\nhelp: use that one, or stop it first")]
+    ServiceRunning(String),
 
     #[error("{0}")]
     ServiceRefused(String),
@@ -108,6 +113,9 @@ pub enum Error {
 
     #[error("this card lives inside one process, and cannot be handed to another")]
     NotShareable,
+
+    #[error(transparent)]
+    Vfio(#[from] VfioError),
 }
 
 /// Why a message was not delivered.

@@ -3,16 +3,19 @@
 #![allow(unsafe_code)]
 
 use std::fs::File;
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{Ordering, fence};
 
 use memmap2::{MmapOptions, MmapRaw};
-use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::fs::{FallocateFlags, MemfdFlags, fallocate, memfd_create};
 use verve_spec::limits::PAGE_BYTES;
 use volatile_register::RO;
 
 use crate::Result;
 use crate::error::Action;
+
+const HUGE_PAGE_BYTES: usize = 2 << 20;
 
 /// Zeroed, anonymous pages that another process or a card can share.
 ///
@@ -25,14 +28,32 @@ pub struct DmaMemory {
 }
 
 impl DmaMemory {
-    /// Allocates at least `bytes`, in whole pages.
+    /// Allocates at least `bytes`, in whole pages: huge ones if they fit exactly and some are free.
     pub fn new(bytes: usize) -> Result<Self> {
         let bytes = bytes.next_multiple_of(PAGE_BYTES.max(rustix::param::page_size()));
+        if bytes.is_multiple_of(HUGE_PAGE_BYTES)
+            && let Ok(memory) = Self::in_huge_pages(bytes)
+        {
+            return Ok(memory);
+        }
         let file =
             File::from(memfd_create("verve-dma", MemfdFlags::CLOEXEC).to("create DMA memory")?);
         file.set_len(bytes as u64).to("size DMA memory")?;
         let pages = MmapOptions::new().len(bytes).map_raw(&file).to("map DMA memory")?;
         Ok(Self { file, pages })
+    }
+
+    /// The pages are taken here and now, because a shortage at their first use would be a SIGBUS.
+    fn in_huge_pages(bytes: usize) -> io::Result<Self> {
+        let flags = MemfdFlags::CLOEXEC | MemfdFlags::HUGETLB | MemfdFlags::HUGE_2MB;
+        let file = File::from(memfd_create("verve-dma", flags)?);
+        fallocate(&file, FallocateFlags::empty(), 0, bytes as u64)?;
+        Ok(Self { pages: MmapOptions::new().len(bytes).map_raw(&file)?, file })
+    }
+
+    /// The alignment of IOVA at which an IOMMU can cover it with the fewest entries.
+    pub(crate) fn alignment(&self) -> usize {
+        if self.size().is_multiple_of(HUGE_PAGE_BYTES) { HUGE_PAGE_BYTES } else { PAGE_BYTES }
     }
 
     /// Its size in bytes.

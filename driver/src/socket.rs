@@ -55,6 +55,11 @@ impl Socket {
         Ok((user != rustix::process::geteuid()).then_some(user.as_raw()))
     }
 
+    /// The process that opened the other end.
+    pub fn process(&self) -> io::Result<u32> {
+        Ok(net::sockopt::socket_peercred(&self.0)?.pid.as_raw_pid() as u32)
+    }
+
     /// Sends a message with copies of `descriptors`.
     pub fn send(&self, message: &impl Serialize, descriptors: &[BorrowedFd]) -> io::Result<()> {
         let mut bytes = [0; MAX_MESSAGE_BYTES];

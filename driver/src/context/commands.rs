@@ -90,6 +90,24 @@ impl<T: Copy> Commands<T> {
     /// caller has checked for room.
     #[inline]
     pub fn stage(&mut self, node: u16, envelope: Envelope, parts: &[&[u8]], owner: T) {
+        self.stage_as(Opcode::SendFetched, node, envelope, parts, owner);
+    }
+
+    /// Like [`Commands::stage`], for a whole Ethernet frame, which is too long to be inline.
+    pub fn stage_frame(&mut self, frame: &[u8], owner: T) {
+        let envelope = Envelope { length: frame.len() as u16, ..Envelope::default() };
+        self.stage_as(Opcode::SendFrame, 0, envelope, &[frame], owner);
+    }
+
+    #[inline]
+    fn stage_as(
+        &mut self,
+        fetching: Opcode,
+        node: u16,
+        envelope: Envelope,
+        parts: &[&[u8]],
+        owner: T,
+    ) {
         let token = self.free_tokens.pop().expect("there is room");
         let (opcode, body, payload) = if usize::from(envelope.length) <= INLINE_BYTES {
             let mut body = [0; INLINE_BYTES];
@@ -99,7 +117,7 @@ impl<T: Copy> Commands<T> {
             let buffer = self.free_buffers.pop().expect("there is room");
             gather(parts, |at, part| self.mapped.memory.write(buffer_at(buffer) + at, part));
             let source = Source { offset: self.mapped.offset + buffer_at(buffer) as u64 };
-            (Opcode::SendFetched, Command::fetching(source), Payload::Buffer(buffer))
+            (fetching, Command::fetching(source), Payload::Buffer(buffer))
         };
         let command = Command {
             body,

@@ -10,13 +10,13 @@ use std::time::Duration;
 
 use verve_spec::doorbell::{ARM, Arm};
 use verve_spec::limits::{CONTEXTS, QUEUES};
-use verve_spec::wire::max_payload;
+use verve_spec::wire::{MIN_FRAME_BYTES, max_payload};
 
 use self::commands::Commands;
 use self::queue::Queue;
 pub use self::queue::{QueueShape, Slot};
 pub use self::sender::{Destination, FlowId, Posted, Sent};
-use self::sender::{Outcome, Sender};
+use self::sender::{Outcome, Owner, Sender};
 use self::window::{Doorbell, Window};
 use crate::socket::Socket;
 use crate::{Backend, Error, Grant, Result, service};
@@ -110,7 +110,9 @@ impl Context {
             None => Err(Error::NoSuchQueue { context: self.grant.context, queue }),
             Some(Some(_)) => Err(Error::QueueOpen(queue)),
             Some(place) => {
-                *place = Some(Queue::open(queue, shape, &mut self.window, &self.doorbell)?);
+                let opened = Queue::open(queue, shape, &mut self.window, &self.doorbell)?;
+                let slots = place.insert(opened).slots();
+                self.tell_service(queue, slots);
                 Ok(())
             }
         }
@@ -119,9 +121,10 @@ impl Context {
     /// Closes a queue, if it is open, and discards its messages. Its number is free at once, and
     /// its memory a few calls of [`Context::poll_sent`] later.
     pub fn close_queue(&mut self, queue: u8) {
-        if let Some(queue) = self.queues.get_mut(usize::from(queue)).and_then(Option::take) {
-            queue.close(&self.doorbell);
-            self.closing.push(queue);
+        if let Some(closed) = self.queues.get_mut(usize::from(queue)).and_then(Option::take) {
+            closed.close(&self.doorbell);
+            self.closing.push(closed);
+            self.tell_service(queue, 0);
         }
     }
 
@@ -161,6 +164,15 @@ impl Context {
         Ok(self.sender.stage(flow, parts, length, cookie))
     }
 
+    pub(crate) fn has_room_for_frame(&self) -> bool {
+        self.sender.commands.has_room(MIN_FRAME_BYTES)
+    }
+
+    /// Stages a frame of the service's context. The caller has checked for room.
+    pub(crate) fn stage_frame(&mut self, frame: &[u8]) {
+        self.sender.commands.stage_frame(frame, Owner::Frame);
+    }
+
     /// Tells the card of every staged message.
     #[inline]
     pub fn announce(&mut self) {
@@ -175,7 +187,7 @@ impl Context {
             self.past_events = self.past_events.wrapping_add(1);
             match outcome {
                 Outcome::Sent(sent) => return Some(sent),
-                Outcome::Refused => {}
+                Outcome::Refused | Outcome::FrameLeft => {}
                 Outcome::Fenced => self.free_fenced_queues(),
             }
         }
@@ -229,6 +241,12 @@ impl Context {
             return Err(Error::ServiceGone { node: self.grant.node });
         }
         Ok(())
+    }
+
+    fn tell_service(&self, queue: u8, slots: u16) {
+        if let Some(lease) = &self.lease {
+            service::tell_queue_size(lease, queue, slots);
+        }
     }
 
     fn needs_fence(&self) -> bool {

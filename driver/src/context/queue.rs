@@ -89,6 +89,10 @@ impl Queue {
         doorbell.set(QUEUE_SETUP.at(self.id.into()), QueueSetup::default());
     }
 
+    pub fn slots(&self) -> u16 {
+        self.slots
+    }
+
     pub fn into_memory(self) -> Mapped {
         self.mapped
     }

@@ -67,6 +67,7 @@ pub struct Sent {
 pub enum Owner {
     Message { flow: FlowId, cookie: u64 },
     Fence,
+    Frame,
 }
 
 /// What a completion meant.
@@ -75,6 +76,7 @@ pub enum Outcome {
     /// The message will be repeated.
     Refused,
     Fenced,
+    FrameLeft,
 }
 
 struct Repeat {
@@ -135,7 +137,11 @@ impl Sender {
     #[inline]
     pub fn take_outcome(&mut self, device: &Backend) -> Option<Outcome> {
         let Ended { owner, status, refused } = self.commands.take_ended()?;
-        let Owner::Message { flow: id, cookie } = owner else { return Some(Outcome::Fenced) };
+        let (id, cookie) = match owner {
+            Owner::Message { flow, cookie } => (flow, cookie),
+            Owner::Fence => return Some(Outcome::Fenced),
+            Owner::Frame => return Some(Outcome::FrameLeft),
+        };
         let (to, flow) = &mut self.flows[id.0 as usize];
         let lanes = &mut self.lanes[usize::from(to.node)];
         if let Some(payload) = refused {

@@ -56,8 +56,10 @@ impl Window {
     /// Maps `bytes` of new, zeroed memory.
     pub fn map(&mut self, bytes: usize) -> Result<Mapped> {
         let memory = DmaMemory::new(bytes)?;
-        let range =
-            self.free.allocate_range(memory.size() as u64).map_err(|_| Error::WindowFull(bytes))?;
+        let range = self
+            .free
+            .allocate_range_aligned(memory.size() as u64, memory.alignment() as u64)
+            .map_err(|_| Error::WindowFull(bytes))?;
         let offset = range.start;
         self.device
             .map(self.start + offset, &memory)

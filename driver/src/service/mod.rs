@@ -1,8 +1,11 @@
 //! The node service, which owns a card and lends its contexts to processes.
 
+mod arp;
 mod client;
+mod resolver;
+mod status;
 
-use std::io::{PipeWriter, pipe};
+use std::io::{ErrorKind, PipeWriter, pipe};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -10,8 +13,12 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use serde::{Deserialize, Serialize};
+use verve_spec::limits::{QUEUES, SERVICE_CONTEXT};
 
-pub(crate) use self::client::lease;
+pub use self::arp::Gateway;
+pub(crate) use self::client::{lease, tell_queue_size};
+use self::resolver::Resolver;
+pub use self::status::{ContextStatus, NodeStatus, QueueStatus};
 use crate::error::Action;
 use crate::socket::{Listener, Socket};
 use crate::{Card, Error, Grant, Result, Shared};
@@ -24,6 +31,13 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 #[derive(Serialize, Deserialize)]
 enum Request {
     OpenContext,
+    /// The card's registers do not show this. A closed queue has no slots. There is no reply.
+    QueueSize {
+        queue: u8,
+        slots: u16,
+    },
+    /// Answered by a `Context` for each one in use, and last the `Node`.
+    Status,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -33,6 +47,8 @@ enum Reply {
         grant: Grant,
         device: Shared,
     },
+    Context(ContextStatus),
+    Node(NodeStatus),
     Refused(String),
 }
 
@@ -46,8 +62,11 @@ enum ClientState {
     Connected,
     /// It has asked for a context.
     Waiting,
+    /// It has asked for the status.
+    Curious,
     Holding {
         context: u8,
+        slots: [u16; QUEUES],
     },
     Gone,
 }
@@ -60,13 +79,25 @@ pub struct NodeService {
     card: Card,
     listener: Listener,
     clients: Vec<Client>,
+    resolver: Option<Resolver>,
 }
 
 impl NodeService {
     /// Listens at `name`, which is abstract if it starts with `@`.
     pub fn bind(card: Card, name: &str) -> Result<Self> {
-        let listener = Listener::bind(name).to("listen for the node's processes")?;
-        Ok(Self { card, listener, clients: Vec::new() })
+        let listener = match Listener::bind(name) {
+            Err(error) if error.kind() == ErrorKind::AddrInUse => {
+                Err(Error::ServiceRunning(name.into()))
+            }
+            other => other.to("listen for the node's processes"),
+        };
+        Ok(Self { card, listener: listener?, clients: Vec::new(), resolver: None })
+    }
+
+    /// Has the service find each node's next hop by ARP, and answer ARP for its card.
+    pub fn with_arp(mut self, gateway: Option<Gateway>) -> Result<Self> {
+        self.resolver = Some(Resolver::open(&mut self.card, gateway)?);
+        Ok(self)
     }
 
     /// Serves until `stop` is readable or closed, or the card is lost. Then it takes every context
@@ -76,6 +107,7 @@ impl NodeService {
         while self.wait(stop)? {
             self.hear_clients();
             self.card.reclaim()?;
+            self.send_statuses();
             self.answer_clients();
             if checked.elapsed() >= CHECK_INTERVAL {
                 self.card.check()?;
@@ -83,10 +115,11 @@ impl NodeService {
             }
         }
         for client in self.clients {
-            if let ClientState::Holding { context } = client.state {
+            if let ClientState::Holding { context, .. } = client.state {
                 self.card.stop_context(context);
             }
         }
+        self.card.stop_context(SERVICE_CONTEXT);
         self.card.reclaim()?;
         Ok(self.card)
     }
@@ -102,12 +135,14 @@ impl NodeService {
 
     /// Sleeps until there is something to do, and admits a new client. Returns whether to go on.
     fn wait(&mut self, stop: BorrowedFd) -> Result<bool> {
+        let may_sleep = self.resolver.as_mut().is_none_or(|resolver| resolver.work(&self.card));
         let sockets = self.clients.iter().map(|client| client.socket.as_fd());
-        let watched = [stop, self.listener.as_fd()].into_iter().chain(sockets);
+        let frames = self.resolver.as_ref().map(Resolver::interrupt);
+        let watched = [stop, self.listener.as_fd()].into_iter().chain(sockets).chain(frames);
         let mut watched: Vec<_> =
             watched.map(|socket| PollFd::from_borrowed_fd(socket, PollFlags::IN)).collect();
         let interval = if self.card.is_draining() { DRAIN_INTERVAL } else { CHECK_INTERVAL };
-        let interval = Timespec::try_from(interval).ok();
+        let interval = Timespec::try_from(if may_sleep { interval } else { Duration::ZERO }).ok();
         retry_on_intr(|| poll(&mut watched, interval.as_ref()))
             .to("wait for the node's processes")?;
         let [stopping, knocking] = [0, 1].map(|at| !watched[at].revents().is_empty());
@@ -129,7 +164,15 @@ impl NodeService {
                 (Ok(Some((Request::OpenContext, _))), ClientState::Connected) => {
                     ClientState::Waiting
                 }
-                (_, ClientState::Holding { context }) => {
+                (Ok(Some((Request::Status, _))), ClientState::Connected) => ClientState::Curious,
+                (
+                    Ok(Some((Request::QueueSize { queue, slots: size }, _))),
+                    ClientState::Holding { context, mut slots },
+                ) if usize::from(queue) < QUEUES => {
+                    slots[usize::from(queue)] = size;
+                    ClientState::Holding { context, slots }
+                }
+                (_, ClientState::Holding { context, .. }) => {
                     self.card.stop_context(context);
                     ClientState::Gone
                 }
@@ -138,11 +181,33 @@ impl NodeService {
         }
     }
 
+    fn send_statuses(&mut self) {
+        let is_curious = |client: &mut Client| client.state == ClientState::Curious;
+        for Client { socket, .. } in self.clients.extract_if(.., is_curious).collect::<Vec<_>>() {
+            self.send_status(&socket).unwrap_or_else(|error| refuse(&socket, &error));
+        }
+    }
+
+    fn send_status(&self, asker: &Socket) -> Result<()> {
+        let send = |reply| asker.send(&reply, &[]).to("send the status");
+        for client in &self.clients {
+            if let ClientState::Holding { context, slots } = client.state {
+                let process = Some(client.socket.process().unwrap_or_default());
+                send(Reply::Context(ContextStatus::read(&self.card, context, process, slots)?))?;
+            }
+        }
+        for context in self.card.draining() {
+            send(Reply::Context(ContextStatus::read(&self.card, context, None, [0; QUEUES])?))?;
+        }
+        let unresolved: Vec<_> = self.resolver.iter().flat_map(|it| it.arp.unresolved()).collect();
+        send(Reply::Node(NodeStatus::read(&self.card, &unresolved)?))
+    }
+
     fn answer_clients(&mut self) {
         for client in self.clients.iter_mut().filter(|client| client.state == ClientState::Waiting)
         {
             client.state = match lend(&mut self.card, &client.socket) {
-                Ok(context) => ClientState::Holding { context },
+                Ok(context) => ClientState::Holding { context, slots: [0; QUEUES] },
                 Err(Error::NoFreeContext { .. }) if self.card.is_draining() => ClientState::Waiting,
                 Err(error) => {
                     refuse(&client.socket, &error);
