@@ -11,7 +11,7 @@ use verve_spec::limits::{
     CONTEXTS, CONTRACT_VERSION, FIRST_USER_CONTEXT, NODES, OFFSET_BITS, PAGE_BYTES, QUEUES,
     SERVICE_CONTEXT,
 };
-use verve_spec::wire::Station;
+use verve_spec::wire::{Station, max_segment};
 use verve_spec::{Layout, Register};
 
 use crate::error::Action;
@@ -140,6 +140,7 @@ impl Card {
         card.set_station([OWN_IP, OWN_MAC_LOW, OWN_MAC_HIGH], card.config.fabric[node]);
         card.device.set(INCARNATION, card.config.incarnation);
         card.device.set(RETRY, card.config.retry);
+        card.device.set(SEGMENT, max_segment(card.config.mtu) as u32);
         for (peer, &station) in card.config.fabric.iter().enumerate() {
             card.set_peer(peer as u16, station);
         }
@@ -253,7 +254,7 @@ impl Card {
 
     fn open(&mut self, context: u8) -> Result<Grant> {
         let index = usize::from(context);
-        let (key, window) = (random_key()?, self.windows.start(index));
+        let (key, window) = (random()?, self.windows.start(index));
         self.device.map(window, &self.flush_page)?;
         let low = WindowLow {
             size_log2: self.windows.size_log2,
@@ -264,8 +265,7 @@ impl Card {
         self.device.set(CONTEXT_KEY.at(index), key);
         self.device.set(CONTEXT_SWITCH.at(index), Switch { enabled: true });
         self.phases[index] = Phase::Open;
-        // Another process's doorbell must not overtake the writes above.
-        self.read(CONTEXT_STATE.at(index))?;
+        self.wait_for(CONTEXT_STATE.at(index), |state| state.enabled, Error::NotReady)?;
         Ok(Grant {
             node: self.config.node,
             nodes: self.config.fabric.len() as u16,
@@ -325,9 +325,10 @@ fn later_of(one: u32, other: u32) -> u32 {
     if (one.wrapping_sub(other) as i32) < 0 { other } else { one }
 }
 
-fn random_key() -> Result<u32> {
+pub(crate) fn random() -> Result<u32> {
     let mut key = [0; 4];
-    rustix::io::retry_on_intr(|| getrandom(&mut key, GetRandomFlags::empty())).to("draw a key")?;
+    rustix::io::retry_on_intr(|| getrandom(&mut key, GetRandomFlags::empty()))
+        .to("draw a random number")?;
     Ok(u32::from_le_bytes(key))
 }
 

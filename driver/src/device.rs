@@ -11,7 +11,7 @@ use verve_spec::{Layout, Register};
 
 use crate::sim::Simulator;
 use crate::vfio::{Regions, Vfio};
-use crate::{DmaMemory, Error, Result};
+use crate::{DmaMemory, Error, Pages, Result};
 
 /// One of the card's two BARs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +35,10 @@ pub trait Device: Send + Sync {
     /// Lets the card read and write `memory` at `iova`. The pages stay alive until they are
     /// unmapped, whatever becomes of `memory` and of this process.
     fn map(&self, iova: u64, memory: &DmaMemory) -> Result<()>;
+
+    /// Maps the whole pages that hold `pages` at `iova`. It fails for memory that cannot be pinned,
+    /// and past the limit on locked memory.
+    fn pin(&self, iova: u64, pages: Pages) -> Result<()>;
 
     /// Removes every mapping in a range, whichever process made it.
     fn unmap(&self, iova: u64, bytes: u64) -> Result<()>;

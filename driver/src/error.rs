@@ -74,6 +74,11 @@ pub enum Error {
     )]
     NoSuchQueue { context: u8, queue: u8 },
 
+    #[error(
+        "all {0} regions of the context are open\nhelp: close some, or register fewer and larger ones"
+    )]
+    NoFreeRegion(usize),
+
     #[error("queue {0} is already open")]
     QueueOpen(u8),
 
@@ -118,7 +123,7 @@ pub enum Error {
     Vfio(#[from] VfioError),
 }
 
-/// Why a message was not delivered.
+/// Why a request failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SendError {
     /// The context is closed, or has another key.
@@ -127,7 +132,16 @@ pub enum SendError {
     /// The receiving queue's slots are smaller.
     #[error("the message is longer than a slot of the receiving queue")]
     TooLong,
-    /// The message may or may not have arrived.
+    /// The region is closed, or the key is from another opening of it.
+    #[error("no open region has that key")]
+    NoRegion,
+    /// The region was opened without the right.
+    #[error("the region does not allow that operation")]
+    NoRights,
+    /// Or an atomic's word is not aligned.
+    #[error("the range is not inside the region")]
+    OutOfRange,
+    /// The request may or may not have taken effect.
     #[error("the node does not answer")]
     Unreachable,
     /// The card could not carry the command out.

@@ -46,16 +46,16 @@ impl Default for Lanes {
     }
 }
 
-/// Leave to send one message, and what its envelope must say.
+/// A message's place in its flow, as its envelope must give it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Ticket {
+pub struct Place {
     /// The lane to travel on.
     pub lane: u8,
     /// Whether an earlier message of the flow is in flight.
     pub follows: bool,
 }
 
-impl Ticket {
+impl Place {
     /// For a message that belongs to no flow.
     pub const ALONE: Self = Self { lane: COMMON_LANE, follows: false };
 }
@@ -93,8 +93,19 @@ impl<M> Default for Flow<M> {
 impl<M> Flow<M> {
     /// Admits a new message, unless it has to wait for earlier ones.
     #[inline]
-    pub fn admit(&mut self, lanes: &mut Lanes) -> Option<Ticket> {
-        (self.backlog.is_empty() && self.has_room()).then(|| self.issue(lanes))
+    pub fn admit(&mut self, lanes: &mut Lanes) -> Option<Place> {
+        self.is_open().then(|| self.issue(lanes))
+    }
+
+    /// Whether a new message would be admitted.
+    #[inline]
+    pub fn is_open(&self) -> bool {
+        self.backlog.is_empty() && self.has_room()
+    }
+
+    /// Takes a new message into the backlog, to go out with the repeats.
+    pub fn defer(&mut self, message: M) {
+        self.backlog.push_back(message);
     }
 
     /// Whether any message waits to be repeated.
@@ -108,7 +119,7 @@ impl<M> Flow<M> {
     }
 
     /// Admits the next message to repeat, if its time has come.
-    pub fn repeat(&mut self, lanes: &mut Lanes, now: Duration) -> Option<(Ticket, M)> {
+    pub fn repeat(&mut self, lanes: &mut Lanes, now: Duration) -> Option<(Place, M)> {
         self.next_repeat().filter(|&(_, due)| due <= now)?;
         let message = self.backlog.pop_front()?;
         Some((self.issue(lanes), message))
@@ -141,13 +152,13 @@ impl<M> Flow<M> {
     }
 
     #[inline]
-    fn issue(&mut self, lanes: &mut Lanes) -> Ticket {
+    fn issue(&mut self, lanes: &mut Lanes) -> Place {
         let follows = self.in_flight > 0;
         if !follows {
             self.lane = lanes.borrow();
         }
         self.in_flight += 1;
-        Ticket { lane: self.lane, follows }
+        Place { lane: self.lane, follows }
     }
 
     #[inline]
@@ -179,13 +190,13 @@ mod tests {
         assert_eq!(flow.repeat(&mut lanes, Duration::ZERO), None, "the pause has not passed");
         assert_eq!(flow.admit(&mut lanes), None);
 
-        assert_eq!(flow.repeat(&mut lanes, LATER), Some((Ticket { lane: 1, follows: false }, 'a')));
+        assert_eq!(flow.repeat(&mut lanes, LATER), Some((Place { lane: 1, follows: false }, 'a')));
         assert_eq!(flow.repeat(&mut lanes, LATER), None, "one message probes the queue");
         flow.refused('a', &mut lanes, Duration::ZERO);
         assert_eq!(flow.repeat(&mut lanes, LATER).unwrap().1, 'a');
         flow.finished(&mut lanes);
-        assert_eq!(flow.repeat(&mut lanes, LATER), Some((Ticket { lane: 1, follows: false }, 'b')));
-        assert_eq!(flow.repeat(&mut lanes, LATER), Some((Ticket { lane: 1, follows: true }, 'c')));
+        assert_eq!(flow.repeat(&mut lanes, LATER), Some((Place { lane: 1, follows: false }, 'b')));
+        assert_eq!(flow.repeat(&mut lanes, LATER), Some((Place { lane: 1, follows: true }, 'c')));
     }
 
     #[test]
@@ -199,6 +210,6 @@ mod tests {
 
         flows[2].finished(&mut lanes);
         flows[7].finished(&mut lanes);
-        assert_eq!(flows[7].admit(&mut lanes), Some(Ticket { lane: 3, follows: false }));
+        assert_eq!(flows[7].admit(&mut lanes), Some(Place { lane: 3, follows: false }));
     }
 }

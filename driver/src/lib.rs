@@ -6,7 +6,8 @@
 //!   it is the same code on a board, on the simulator and in tests.
 //! - A [`Card`] brings the device up, and opens and drains its contexts.
 //! - A [`NodeService`] owns the card and hands its contexts to processes.
-//! - A [`Context`] is one process's share: it sends to any queue in the fabric and receives in its own.
+//! - A [`Context`] is one process's share: it sends to any queue in the fabric, receives in its own,
+//!   and reads and writes the regions that other contexts have opened.
 
 mod card;
 mod context;
@@ -21,9 +22,12 @@ pub mod socket;
 pub mod vfio;
 
 pub use card::{Card, CardConfig, ContextReport, Grant};
-pub use context::{Context, Destination, FlowId, Posted, QueueShape, Sent, Slot};
+pub use context::{
+    Atomic, Context, Destination, FlowId, Local, Mapped, Pinned, Posted, QueueShape, RegionKey,
+    Remote, Rights, Sent, Slot,
+};
 pub use device::{Backend, Bar, Device, Shared};
 pub use error::{Error, Result, SendError};
 pub use fabric::{Fabric, FabricError};
-pub use memory::DmaMemory;
+pub use memory::{DmaMemory, Pages};
 pub use service::{ContextStatus, Gateway, NodeService, NodeStatus, QueueStatus, ServiceThread};

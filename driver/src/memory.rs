@@ -9,6 +9,7 @@ use std::sync::atomic::{Ordering, fence};
 
 use memmap2::{MmapOptions, MmapRaw};
 use rustix::fs::{FallocateFlags, MemfdFlags, fallocate, memfd_create};
+use rustix::mm::{Advice, madvise};
 use verve_spec::limits::PAGE_BYTES;
 use volatile_register::RO;
 
@@ -97,6 +98,54 @@ impl DmaMemory {
     fn range(&self, at: usize, bytes: usize) -> *mut u8 {
         assert!(at <= self.size() && bytes <= self.size() - at, "access outside DMA memory");
         self.address().wrapping_add(at)
+    }
+}
+
+/// Ordinary memory of this process that is lent to a card.
+#[derive(Clone, Copy, Debug)]
+pub struct Pages {
+    start: usize,
+    bytes: usize,
+    writable: bool,
+}
+
+impl Pages {
+    /// The `bytes` at `start`, which are more than none. The card may write to them if they are `writable`.
+    ///
+    /// # Safety
+    /// They must stay mapped for as long as they are pinned. While a request or an open region lets
+    /// the card write to some of them, nothing else may borrow those.
+    pub unsafe fn new(start: *const u8, bytes: usize, writable: bool) -> Self {
+        Self { start: start.expose_provenance(), bytes, writable }
+    }
+
+    /// The address of the first whole page that holds them.
+    pub fn first_page(&self) -> usize {
+        self.start - self.lead()
+    }
+
+    /// The size of all those pages.
+    pub fn page_bytes(&self) -> usize {
+        (self.lead() + self.bytes).next_multiple_of(rustix::param::page_size())
+    }
+
+    /// Whether the card may write to them.
+    pub fn is_writable(&self) -> bool {
+        self.writable
+    }
+
+    /// Faults the pages in as pinning does, and so fails where it would.
+    pub fn populate(&self) -> Result<()> {
+        let advice =
+            if self.writable { Advice::LinuxPopulateWrite } else { Advice::LinuxPopulateRead };
+        let first = std::ptr::with_exposed_provenance_mut(self.first_page());
+        // SAFETY: this advice changes no byte and no mapping.
+        unsafe { madvise(first, self.page_bytes(), advice) }.to("pin memory")
+    }
+
+    /// How far into its page the first byte is.
+    pub(crate) fn lead(&self) -> usize {
+        self.start % rustix::param::page_size()
     }
 }
 

@@ -2,6 +2,9 @@
 
 mod commands;
 mod queue;
+mod regions;
+mod remote;
+mod request;
 mod sender;
 mod window;
 
@@ -10,14 +13,22 @@ use std::time::Duration;
 
 use verve_spec::doorbell::{ARM, Arm};
 use verve_spec::limits::{CONTEXTS, QUEUES};
-use verve_spec::wire::{MIN_FRAME_BYTES, max_payload};
+use verve_spec::rings::{Envelope, Opcode};
+use verve_spec::wire::{max_payload, max_segment};
 
 use self::commands::Commands;
 use self::queue::Queue;
 pub use self::queue::{QueueShape, Slot};
+pub use self::regions::RegionKey;
+use self::regions::Regions;
+pub use self::remote::{Atomic, Remote, Rights};
+use self::request::Request;
 pub use self::sender::{Destination, FlowId, Posted, Sent};
-use self::sender::{Outcome, Owner, Sender};
+use self::sender::{Outcome, Owner, Purpose, Sender};
 use self::window::{Doorbell, Window};
+pub use self::window::{Local, Mapped, Pinned};
+use crate::card::random;
+use crate::flow::Place;
 use crate::socket::Socket;
 use crate::{Backend, Error, Grant, Result, service};
 
@@ -30,6 +41,7 @@ pub struct Context {
     doorbell: Doorbell,
     window: Window,
     sender: Sender,
+    regions: Regions,
     queues: [Option<Queue>; QUEUES],
     /// Closed queues that the card may still be writing to, oldest first.
     closing: Vec<Queue>,
@@ -63,13 +75,16 @@ impl Context {
     ) -> Result<Self> {
         let mut window = Window::new(device.clone(), &grant);
         let doorbell = Doorbell { device, context: grant.context };
-        let sender = Sender::new(Commands::open(&mut window, &doorbell)?, grant.nodes);
+        let commands = Commands::open(&mut window, &doorbell, random()?)?;
+        let sender = Sender::new(commands, grant.nodes, max_segment(grant.mtu));
+        let regions = Regions::open(&mut window, &doorbell)?;
         let (queues, closing) = Default::default();
         Ok(Self {
             grant,
             doorbell,
             window,
             sender,
+            regions,
             queues,
             closing,
             fenced: 0,
@@ -136,6 +151,10 @@ impl Context {
 
     /// The flow to `destination`.
     pub fn flow(&mut self, destination: Destination) -> Result<FlowId> {
+        self.flow_for(destination, Purpose::Messages)
+    }
+
+    fn flow_for(&mut self, destination: Destination, purpose: Purpose) -> Result<FlowId> {
         let Destination { node, context, queue, .. } = destination;
         if node >= self.grant.nodes {
             return Err(Error::NoSuchNode { node: node.into(), nodes: self.grant.nodes.into() });
@@ -143,7 +162,7 @@ impl Context {
         if usize::from(context) >= CONTEXTS || usize::from(queue) >= QUEUES {
             return Err(Error::NoSuchQueue { context, queue });
         }
-        Ok(self.sender.flow(destination))
+        Ok(self.sender.flow(destination, purpose))
     }
 
     /// Sends `parts` as one message. [`Context::poll_sent`] reports its outcome with `cookie`.
@@ -161,25 +180,31 @@ impl Context {
         if length > most {
             return Err(Error::TooLong { length, most });
         }
-        Ok(self.sender.stage(flow, parts, length, cookie))
+        Ok(self.sender.stage(flow, Request::message(parts, length), cookie))
     }
 
     pub(crate) fn has_room_for_frame(&self) -> bool {
-        self.sender.commands.has_room(MIN_FRAME_BYTES)
+        self.sender.commands.has_room(&Request::Buffered {
+            opcode: Opcode::SendFrame,
+            parts: &[],
+            length: 0,
+        })
     }
 
     /// Stages a frame of the service's context. The caller has checked for room.
     pub(crate) fn stage_frame(&mut self, frame: &[u8]) {
-        self.sender.commands.stage_frame(frame, Owner::Frame);
+        let request =
+            Request::Buffered { opcode: Opcode::SendFrame, parts: &[frame], length: frame.len() };
+        self.sender.commands.stage(0, Envelope::default(), request, Owner::Frame);
     }
 
-    /// Tells the card of every staged message.
+    /// Tells the card of every staged request.
     #[inline]
     pub fn announce(&mut self) {
         self.sender.commands.announce(&self.doorbell);
     }
 
-    /// The outcome of the next send that has ended. Also repeats refused messages, so call it
+    /// The outcome of the next request that has ended. Also repeats refused ones and feeds long puts, so call it
     /// until it gives `None` whenever the context is not quiet.
     #[inline]
     pub fn poll_sent(&mut self) -> Option<Sent> {
@@ -187,7 +212,11 @@ impl Context {
             self.past_events = self.past_events.wrapping_add(1);
             match outcome {
                 Outcome::Sent(sent) => return Some(sent),
-                Outcome::Refused | Outcome::FrameLeft => {}
+                Outcome::Closed(sent, region) => {
+                    self.regions.give_back(region);
+                    return Some(sent);
+                }
+                Outcome::Nothing => {}
                 Outcome::Fenced => self.free_fenced_queues(),
             }
         }
@@ -205,11 +234,12 @@ impl Context {
     /// Prepares to sleep. Returns the longest time to sleep, if there is one: zero if something has
     /// arrived that [`Context::peek`] or [`Context::poll_sent`] has yet to show.
     ///
-    /// Afterwards [`Context::interrupt`] becomes readable with the next message or completion.
+    /// Afterwards [`Context::interrupt`] becomes readable with the next message, completion or count.
     /// A message that is left in its queue wakes the process only once.
     pub fn arm(&mut self) -> Option<Duration> {
         self.announce();
-        let (mut news, mut seen) = (self.sender.commands.has_ended(), self.past_events);
+        let mut news = self.regions.look() || self.sender.commands.has_ended();
+        let mut seen = self.past_events.wrapping_add(self.regions.seen());
         for queue in self.queues.iter_mut().flatten().chain(&mut self.closing) {
             news |= queue.look_ahead();
             seen = seen.wrapping_add(queue.seen());
@@ -220,7 +250,7 @@ impl Context {
         // An empty eventfd refuses the read, which is as good as clearing it.
         let _ = rustix::io::read(&self.interrupt, &mut [0; 8]);
         self.doorbell.set(ARM, Arm { seen });
-        self.sender.next_repeat_at().map(|due| due.saturating_sub(self.device().now()))
+        self.sender.next_due().map(|due| due.saturating_sub(self.device().now()))
     }
 
     /// The eventfd to sleep on after [`Context::arm`].
@@ -255,10 +285,17 @@ impl Context {
 
     #[cold]
     fn catch_up(&mut self) {
-        self.sender.stage_repeats(self.device().now());
+        self.sender.catch_up(self.device().now());
         // A message that the card loops back is judged after all that it accepted before.
         let nobody = Destination { key: !self.grant.key, ..self.destination(0) };
-        if self.needs_fence() && self.sender.stage_fence(nobody) {
+        let fence = Request::message(&[], 0);
+        if self.needs_fence() && self.sender.commands.has_room(&fence) {
+            self.sender.commands.stage(
+                nobody.node,
+                nobody.envelope(Place::ALONE),
+                fence,
+                Owner::Fence,
+            );
             self.fenced = self.closing.len();
         }
         self.announce();

@@ -1,13 +1,20 @@
-//! Sends on many flows through one pair of rings, and repeats what is refused.
+//! Sends on many flows through one pair of rings: repeats what is refused, and cuts long puts into
+//! packets.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
-use verve_spec::rings::{Envelope, Status};
+use slab::Slab;
+use verve_spec::remote::Access;
+use verve_spec::rings::{Envelope, Source, Status};
 
-use super::commands::{Commands, Ended};
-use crate::flow::{Flow, Lanes, Ticket};
+use super::commands::{Commands, ENTRIES, Ended};
+use super::request::{Brief, Kept, Request, within_field};
+use crate::flow::{Flow, Lanes, Place};
 use crate::{Backend, SendError};
+
+/// Long puts leave the rest of the ring to the context's other flows.
+const PUT_SHARE: usize = ENTRIES * 3 / 4;
 
 /// A receive queue anywhere in the fabric.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,143 +30,177 @@ pub struct Destination {
 }
 
 impl Destination {
-    fn envelope(self, Ticket { lane, follows }: Ticket, length: usize) -> Envelope {
-        Envelope {
-            key: self.key,
-            length: length as u16,
-            context: self.context,
-            queue: self.queue,
-            lane,
-            follows,
-        }
+    pub(super) fn envelope(self, Place { lane, follows }: Place) -> Envelope {
+        let Self { key, context, queue, .. } = self;
+        Envelope { key, length: 0, context, queue, lane, follows }
     }
 }
 
-/// Names the messages from one context to one destination, which arrive in order.
+/// What a flow carries to its destination.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Purpose {
+    Messages,
+    Memory,
+    /// The opening and closing of one region, so that a slow close holds up no other.
+    Region(u8),
+}
+
+/// Names requests from one context to one destination, which are accepted in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FlowId(u32);
 
-/// Whether the driver took a message.
+/// Whether the driver took a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub enum Posted {
-    /// It has a copy, and will report the outcome.
+    /// It has, and will report the outcome.
     Yes,
-    /// This flow must wait for earlier messages. Other flows need not.
+    /// This flow must wait for earlier requests. Other flows need not.
     FlowBusy,
-    /// The rings or buffers are full until a completion is taken.
+    /// The rings, buffers or tickets are all in use until a completion is taken.
     RingFull,
 }
 
-/// The outcome of a send.
+/// The outcome of a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sent {
     /// The flow that it was posted on.
     pub flow: FlowId,
     /// The number that it was posted with.
     pub cookie: u64,
-    /// `Ok` once the message has its slot.
+    /// `Ok` once a message has its slot, or an operation has succeeded.
     pub result: Result<(), SendError>,
 }
 
 /// Who waits for a command's completion.
 #[derive(Clone, Copy)]
 pub enum Owner {
-    Message { flow: FlowId, cookie: u64 },
+    Flow(FlowId, Role),
     Fence,
     Frame,
+}
+
+/// What a command is to its flow.
+#[derive(Clone, Copy)]
+pub enum Role {
+    Whole { cookie: u64 },
+    Closing { cookie: u64, region: u8 },
+    PartOf { put: usize },
 }
 
 /// What a completion meant.
 pub enum Outcome {
     Sent(Sent),
-    /// The message will be repeated.
-    Refused,
+    Closed(Sent, u8),
     Fenced,
-    FrameLeft,
+    /// Nothing that the caller needs to know of.
+    Nothing,
 }
 
-struct Repeat {
+/// A put of more than one packet.
+struct LongPut {
     cookie: u64,
-    payload: Box<[u8]>,
+    /// What has not been staged yet, and where that comes from.
+    rest: Access,
+    from: Source,
+    /// Packets that were staged and have not ended for good.
+    unfinished: usize,
+    result: Result<(), SendError>,
+}
+
+struct Route {
+    to: Destination,
+    flow: Flow<(Role, Kept)>,
+    /// The put that is being cut. Later requests wait for its last packet.
+    cutting: Option<usize>,
+    listed: bool,
 }
 
 pub struct Sender {
     pub commands: Commands<Owner>,
-    flows: Vec<(Destination, Flow<Repeat>)>,
-    ids: HashMap<Destination, FlowId>,
+    routes: Vec<Route>,
+    ids: HashMap<(Destination, Purpose), FlowId>,
     /// By node.
     lanes: Vec<Lanes>,
-    /// The flows that have messages to repeat.
+    puts: Slab<LongPut>,
+    /// The most data in one packet of a put.
+    segment: u32,
+    /// The flows that have something to repeat or to cut: those that are `listed`.
     behind: Vec<FlowId>,
 }
 
 impl Sender {
-    pub fn new(commands: Commands<Owner>, nodes: u16) -> Self {
+    pub fn new(commands: Commands<Owner>, nodes: u16, segment: usize) -> Self {
+        let (routes, ids, puts, behind) = Default::default();
         let lanes = vec![Lanes::default(); nodes.into()];
-        Self { commands, flows: Vec::new(), ids: HashMap::new(), lanes, behind: Vec::new() }
+        Self { commands, routes, ids, lanes, puts, segment: segment as u32, behind }
     }
 
-    pub fn flow(&mut self, destination: Destination) -> FlowId {
-        *self.ids.entry(destination).or_insert_with(|| {
-            self.flows.push((destination, Flow::default()));
-            FlowId(self.flows.len() as u32 - 1)
+    pub fn flow(&mut self, to: Destination, purpose: Purpose) -> FlowId {
+        *self.ids.entry((to, purpose)).or_insert_with(|| {
+            self.routes.push(Route { to, flow: Flow::default(), cutting: None, listed: false });
+            FlowId(self.routes.len() as u32 - 1)
         })
     }
 
     #[inline]
-    pub fn stage(&mut self, id: FlowId, parts: &[&[u8]], length: usize, cookie: u64) -> Posted {
-        if !self.commands.has_room(length) {
-            return Posted::RingFull;
+    pub fn stage(&mut self, id: FlowId, request: Request, cookie: u64) -> Posted {
+        match self.routes[id.0 as usize].cutting {
+            Some(_) => Posted::FlowBusy,
+            None => self.stage_as(id, request, Role::Whole { cookie }),
         }
-        let (to, flow) = &mut self.flows[id.0 as usize];
-        let Some(ticket) = flow.admit(&mut self.lanes[usize::from(to.node)]) else {
+    }
+
+    /// Stages a put, or as much of it as there is room for.
+    #[inline]
+    pub fn stage_put(&mut self, id: FlowId, rest: Access, from: Source, cookie: u64) -> Posted {
+        let bytes = rest.extent.remaining;
+        if bytes <= self.segment {
+            return self.stage(
+                id,
+                Request::Brief(Brief::put_fetched(rest, from, bytes as usize)),
+                cookie,
+            );
+        }
+        let cutting = &mut self.routes[id.0 as usize].cutting;
+        if cutting.is_some() {
             return Posted::FlowBusy;
-        };
-        self.commands.stage(
-            to.node,
-            to.envelope(ticket, length),
-            parts,
-            Owner::Message { flow: id, cookie },
-        );
+        }
+        *cutting =
+            Some(self.puts.insert(LongPut { cookie, rest, from, unfinished: 0, result: Ok(()) }));
+        self.cut(id, usize::MAX);
+        self.list(id);
         Posted::Yes
     }
 
-    /// Stages an empty message to `nobody`, outside every flow. Returns whether there was room.
-    pub fn stage_fence(&mut self, nobody: Destination) -> bool {
-        let room = self.commands.has_room(0);
-        if room {
-            self.commands.stage(nobody.node, nobody.envelope(Ticket::ALONE, 0), &[], Owner::Fence);
-        }
-        room
+    /// Takes a request whatever is in the way, and stages it with the repeats.
+    pub fn defer(&mut self, id: FlowId, brief: Brief, role: Role) {
+        self.routes[id.0 as usize].flow.defer((role, Kept::Brief(brief)));
+        self.list(id);
     }
 
     #[inline]
     pub fn take_outcome(&mut self, device: &Backend) -> Option<Outcome> {
         let Ended { owner, status, refused } = self.commands.take_ended()?;
-        let (id, cookie) = match owner {
-            Owner::Message { flow, cookie } => (flow, cookie),
+        let (id, role) = match owner {
+            Owner::Flow(id, role) => (id, role),
             Owner::Fence => return Some(Outcome::Fenced),
-            Owner::Frame => return Some(Outcome::FrameLeft),
+            Owner::Frame => return Some(Outcome::Nothing),
         };
-        let (to, flow) = &mut self.flows[id.0 as usize];
+        let Route { to, flow, .. } = &mut self.routes[id.0 as usize];
         let lanes = &mut self.lanes[usize::from(to.node)];
-        if let Some(payload) = refused {
-            if !flow.has_backlog() {
-                self.behind.push(id);
-            }
-            flow.refused(Repeat { cookie, payload }, lanes, device.now());
-            return Some(Outcome::Refused);
+        if let Some(kept) = refused {
+            flow.refused((role, kept), lanes, device.now());
+            self.list(id);
+            return Some(Outcome::Nothing);
         }
         flow.finished(lanes);
-        let result = match status {
-            Status::Accepted => Ok(()),
-            Status::NoReceiver => Err(SendError::NoReceiver),
-            Status::TooLong => Err(SendError::TooLong),
-            Status::Unreachable => Err(SendError::Unreachable),
-            other => Err(SendError::Card(other)),
-        };
-        Some(Outcome::Sent(Sent { flow: id, cookie, result }))
+        let sent = |cookie| Sent { flow: id, cookie, result: result_of(status) };
+        Some(match role {
+            Role::Whole { cookie } => Outcome::Sent(sent(cookie)),
+            Role::Closing { cookie, region } => Outcome::Closed(sent(cookie), region),
+            Role::PartOf { put } => self.finish_part(id, put, status),
+        })
     }
 
     #[inline]
@@ -167,34 +208,119 @@ impl Sender {
         !self.behind.is_empty()
     }
 
-    /// Stages every repeat that is due and has room.
-    pub fn stage_repeats(&mut self, now: Duration) {
-        self.behind.retain(|&id| {
-            let (to, flow) = &mut self.flows[id.0 as usize];
-            while flow
-                .next_repeat()
-                .is_some_and(|(repeat, _)| self.commands.has_room(repeat.payload.len()))
-                && let Some((ticket, repeat)) =
-                    flow.repeat(&mut self.lanes[usize::from(to.node)], now)
-            {
-                let owner = Owner::Message { flow: id, cookie: repeat.cookie };
-                self.commands.stage(
-                    to.node,
-                    to.envelope(ticket, repeat.payload.len()),
-                    &[&repeat.payload],
-                    owner,
-                );
-            }
-            flow.has_backlog()
+    /// Stages every repeat that is due, and more of the long puts, as far as there is room.
+    pub fn catch_up(&mut self, now: Duration) {
+        // Long puts share the room, and take turns at what is left over.
+        let share =
+            PUT_SHARE.saturating_sub(self.commands.in_flight()).div_ceil(self.behind.len().max(1));
+        let mut behind = std::mem::take(&mut self.behind);
+        behind.retain(|&id| {
+            self.repeat(id, now);
+            self.cut(id, share);
+            let route = &mut self.routes[id.0 as usize];
+            route.listed = route.flow.has_backlog() || route.cutting.is_some();
+            route.listed
         });
+        if share > 0 && !behind.is_empty() {
+            behind.rotate_left(1);
+        }
+        self.behind = behind;
     }
 
-    /// When the next repeat is due, among those that wait for nothing but time.
-    pub fn next_repeat_at(&self) -> Option<Duration> {
-        let repeats = self.behind.iter().filter_map(|id| self.flows[id.0 as usize].1.next_repeat());
-        repeats
-            .filter(|(repeat, _)| self.commands.has_room(repeat.payload.len()))
-            .map(|(_, due)| due)
-            .min()
+    /// When [`Sender::catch_up`] next has work that waits for nothing but time.
+    pub fn next_due(&self) -> Option<Duration> {
+        let due = |id: &FlowId| {
+            let Route { flow, cutting, .. } = &self.routes[id.0 as usize];
+            let can_cut =
+                cutting.is_some() && flow.is_open() && self.commands.in_flight() < PUT_SHARE;
+            let repeat = flow.next_repeat().filter(|((_, kept), _)| has_room(&self.commands, kept));
+            repeat.map(|(_, due)| due).or(can_cut.then_some(Duration::ZERO))
+        };
+        self.behind.iter().filter_map(due).min()
     }
+
+    #[inline]
+    fn stage_as(&mut self, id: FlowId, request: Request, role: Role) -> Posted {
+        if !self.commands.has_room(&request) {
+            return Posted::RingFull;
+        }
+        let Route { to, flow, .. } = &mut self.routes[id.0 as usize];
+        let Some(place) = flow.admit(&mut self.lanes[usize::from(to.node)]) else {
+            return Posted::FlowBusy;
+        };
+        self.commands.stage(to.node, to.envelope(place), request, Owner::Flow(id, role));
+        Posted::Yes
+    }
+
+    fn list(&mut self, id: FlowId) {
+        if !std::mem::replace(&mut self.routes[id.0 as usize].listed, true) {
+            self.behind.push(id);
+        }
+    }
+
+    fn repeat(&mut self, id: FlowId, now: Duration) {
+        let Route { to, flow, .. } = &mut self.routes[id.0 as usize];
+        while flow.next_repeat().is_some_and(|((_, kept), _)| has_room(&self.commands, kept))
+            && let Some((place, (role, kept))) =
+                flow.repeat(&mut self.lanes[usize::from(to.node)], now)
+        {
+            let owner = Owner::Flow(id, role);
+            kept.as_request(|request| {
+                self.commands.stage(to.node, to.envelope(place), request, owner)
+            });
+        }
+    }
+
+    /// Stages up to `most` packets of the flow's long put.
+    fn cut(&mut self, id: FlowId, most: usize) {
+        let Some(put) = self.routes[id.0 as usize].cutting else { return };
+        for _ in 0..most.min(PUT_SHARE.saturating_sub(self.commands.in_flight())) {
+            let LongPut { rest, from, .. } = self.puts[put];
+            let bytes = rest.extent.remaining.min(self.segment);
+            let packet = Request::Brief(Brief::put_fetched(rest, from, bytes as usize));
+            if self.stage_as(id, packet, Role::PartOf { put }) != Posted::Yes {
+                return;
+            }
+            let LongPut { rest, from, unfinished, .. } = &mut self.puts[put];
+            *unfinished += 1;
+            from.offset += u64::from(bytes);
+            rest.target.offset = within_field(rest.target.offset + u64::from(bytes));
+            rest.extent.remaining -= bytes;
+            if rest.extent.remaining == 0 {
+                self.routes[id.0 as usize].cutting = None;
+                return;
+            }
+        }
+    }
+
+    /// The first failure ends the cutting, and is the put's outcome once its other packets are back.
+    fn finish_part(&mut self, flow: FlowId, index: usize, status: Status) -> Outcome {
+        let (put, cutting) = (&mut self.puts[index], &mut self.routes[flow.0 as usize].cutting);
+        put.unfinished -= 1;
+        put.result = put.result.and(result_of(status));
+        cutting.take_if(|&mut cut| cut == index && put.result.is_err());
+        if put.unfinished > 0 || *cutting == Some(index) {
+            return Outcome::Nothing;
+        }
+        let LongPut { cookie, result, .. } = self.puts.remove(index);
+        Outcome::Sent(Sent { flow, cookie, result })
+    }
+}
+
+fn has_room(commands: &Commands<Owner>, kept: &Kept) -> bool {
+    kept.as_request(|request| commands.has_room(&request))
+}
+
+#[inline]
+fn result_of(status: Status) -> Result<(), SendError> {
+    Err(match status {
+        Status::Accepted => return Ok(()),
+        Status::NoReceiver => SendError::NoReceiver,
+        Status::TooLong => SendError::TooLong,
+        Status::NoRegion => SendError::NoRegion,
+        Status::NoRights => SendError::NoRights,
+        Status::OutOfRange => SendError::OutOfRange,
+        Status::Unreachable => SendError::Unreachable,
+        other => SendError::Card(other),
+    })
 }

@@ -2,6 +2,7 @@
 
 pub mod protocol;
 
+use std::fs::File;
 use std::ops::RangeInclusive;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Mutex, PoisonError};
@@ -11,7 +12,7 @@ use rustix::event::{EventfdFlags, eventfd};
 use self::protocol::{Reply, Request};
 use crate::error::Action;
 use crate::socket::Socket;
-use crate::{Bar, Device, DmaMemory, Error, Result, Shared};
+use crate::{Bar, Device, DmaMemory, Error, Pages, Result, Shared};
 
 /// What a simulated IOMMU can map: 48 bits, clear of the addresses that x86 keeps for interrupts.
 pub const IOVAS: RangeInclusive<u64> = 1 << 32..=(1 << 48) - 1;
@@ -61,6 +62,15 @@ impl Device for Simulator {
 
     fn map(&self, iova: u64, memory: &DmaMemory) -> Result<()> {
         self.call(&Request::Map { iova, bytes: memory.size() as u64 }, &[memory.as_fd()]).map(drop)
+    }
+
+    fn pin(&self, iova: u64, pages: Pages) -> Result<()> {
+        pages.populate()?;
+        let writable = pages.is_writable();
+        let memory = File::options().read(true).write(writable).open("/proc/self/mem");
+        let (address, bytes) = (pages.first_page() as u64, pages.page_bytes() as u64);
+        let request = Request::Pin { iova, address, bytes, writable };
+        self.call(&request, &[memory.to("open this process's memory")?.as_fd()]).map(drop)
     }
 
     fn unmap(&self, iova: u64, bytes: u64) -> Result<()> {

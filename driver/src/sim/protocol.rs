@@ -19,6 +19,8 @@ pub enum Request {
     Read { offset: u64 },
     /// Maps the start of the file that comes with the request. The mapping outlives the connection.
     Map { iova: u64, bytes: u64 },
+    /// Maps the pages at `address` of the process whose `/proc/self/mem` comes with the request.
+    Pin { iova: u64, address: u64, bytes: u64, writable: bool },
     /// Removes every mapping in the range. What closed connections left unread is dealt with
     /// first, so that nothing from a dead process reaches its context's next owner.
     Unmap { iova: u64, bytes: u64 },

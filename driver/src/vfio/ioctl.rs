@@ -13,7 +13,7 @@ use vfio_bindings::bindings::vfio::*;
 use vmm_sys_util::ioctl::{_IOC_NONE, ioctl_expr, ioctl_with_mut_ptr};
 
 use crate::error::Action;
-use crate::{DmaMemory, Result};
+use crate::{DmaMemory, Pages, Result};
 
 const DEVICE_RESET: u32 = 11;
 const IOMMU_GET_INFO: u32 = 12;
@@ -35,15 +35,20 @@ pub fn reset(device: &File) -> io::Result<()> {
 }
 
 pub fn map(container: &File, iova: u64, memory: &DmaMemory) -> io::Result<()> {
+    // SAFETY: `DmaMemory` is never borrowed, and the kernel keeps its pages from becoming anything else.
+    pin(container, iova, unsafe { Pages::new(memory.address(), memory.size(), true) })
+}
+
+pub fn pin(container: &File, iova: u64, pages: Pages) -> io::Result<()> {
+    let write = if pages.is_writable() { VFIO_DMA_MAP_FLAG_WRITE } else { 0 };
     let mut request = vfio_iommu_type1_dma_map {
         argsz: size_of::<vfio_iommu_type1_dma_map>() as u32,
-        flags: VFIO_DMA_MAP_FLAG_READ | VFIO_DMA_MAP_FLAG_WRITE,
-        vaddr: memory.address() as u64,
+        flags: VFIO_DMA_MAP_FLAG_READ | write,
+        vaddr: pages.first_page() as u64,
         iova,
-        size: memory.size() as u64,
+        size: pages.page_bytes() as u64,
     };
-    // SAFETY: the argument is this call's. The card may now write to the pages, which is what
-    // `DmaMemory` is for, and the kernel pins them, so they cannot become anything else.
+    // SAFETY: the argument is this call's. Whoever made `pages` has lent them to the card.
     unsafe { call(container, IOMMU_MAP_DMA, &mut request) }
 }
 

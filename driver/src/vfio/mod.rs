@@ -31,7 +31,7 @@ use self::config::ConfigSpace;
 pub use self::error::VfioError;
 pub use self::sysfs::{Link, Machine, PciDevice};
 use crate::error::Action;
-use crate::{Bar, Device, DmaMemory, Error, Result, Shared};
+use crate::{Bar, Device, DmaMemory, Error, Pages, Result, Shared};
 
 /// Where the BARs lie in the device's file.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -129,6 +129,11 @@ impl Device for Vfio {
     fn map(&self, iova: u64, memory: &DmaMemory) -> Result<()> {
         ioctl::map(&self.container, iova, memory)
             .map_err(|cause| VfioError::from_map(memory.size(), cause).into())
+    }
+
+    fn pin(&self, iova: u64, pages: Pages) -> Result<()> {
+        ioctl::pin(&self.container, iova, pages)
+            .map_err(|cause| VfioError::from_map(pages.page_bytes(), cause).into())
     }
 
     fn unmap(&self, iova: u64, bytes: u64) -> Result<()> {

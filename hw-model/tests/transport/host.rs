@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use verve_driver::flow::{Flow, Lanes, Ticket};
+use verve_driver::flow::{Flow, Lanes, Place};
 use verve_spec::rings::{Envelope, Status};
 
 /// Names a message by its flow and its place there.
@@ -43,7 +43,7 @@ impl Host {
     pub fn post(&mut self, flow: u8, key: u32) -> Option<(MessageId, Envelope)> {
         let stream = &mut self.streams[usize::from(flow)];
         let repeat = stream.flow.repeat(&mut self.lanes, Duration::MAX);
-        let (Ticket { lane, follows }, place) = repeat.or_else(|| stream.admit(&mut self.lanes))?;
+        let (Place { lane, follows }, place) = repeat.or_else(|| stream.admit(&mut self.lanes))?;
         let key = *stream.key.get_or_insert(key);
         Some((MessageId { flow, place }, Envelope { key, lane, follows, ..Envelope::default() }))
     }
@@ -66,10 +66,10 @@ impl Host {
 }
 
 impl Stream {
-    fn admit(&mut self, lanes: &mut Lanes) -> Option<(Ticket, u8)> {
+    fn admit(&mut self, lanes: &mut Lanes) -> Option<(Place, u8)> {
         let place = (self.admitted < self.length).then_some(self.admitted)?;
-        let ticket = self.flow.admit(lanes)?;
+        let place = self.flow.admit(lanes)?;
         self.admitted += 1;
-        Some((ticket, place))
+        Some((place, place))
     }
 }
