@@ -1,10 +1,18 @@
 // The whole card, between a PCIe block and an Ethernet MAC that run on its clock.
 //
+//   BAR --> bar_decoder --> command_path --> transmitter --> frame_builder --> link --> wire
+//                                ^              ^    ^             ^             |
+//   DMA <--> dma_port <----------+--------------+    | heard       | answers     | loopback
+//                ^                                   |             |             v
+//                +-------------- slots ----------- receiver <-- frame_parser <-- link <-- wire
+//
 // A beat moves at a rising edge at which its valid and, if it has one, its ready are high. Valid never
 // waits for ready, and what is offered stays until it is taken. No output depends on an input within
 // the cycle, except that `pcie_config_i.bus_master` gates `dma_request_valid_o`.
 module verve_card
+  import verve_spec_pkg::*;
   import verve_port_pkg::*;
+  import verve_pkg::*;
 (
     input logic clk_i,
 
@@ -56,4 +64,352 @@ module verve_card
     output logic    alarm_set_o,
     output cycles_t alarm_o
 );
+  logic rst, reads_ended;
+
+  // Registers.
+  access_t access;
+  piece_t piece;
+  line_t piece_data;
+  settings_t settings;
+  ctx_set_t enabled, drained;
+  ctx_event_t opened;
+  logic access_room, access_pending;
+  logic [31:0] card_value, counter_value, interrupt_value, command_value, queue_value;
+
+  // DMA.
+  dma_beat_t slot, completion, command_read, payload_read;
+  line_t slot_data, dma_answer_data;
+  completion_t completion_data;
+  interrupt_t interrupt;
+  dma_answer_t dma_answer;
+  ctx_event_t context_event;
+  logic slot_valid, completion_valid, command_read_valid, payload_read_valid, interrupt_valid;
+  logic slot_ready, completion_ready, command_read_ready, payload_read_ready, interrupt_ready;
+  logic slot_fence;
+
+  // Commands on their way out.
+  submission_t submission;
+  admission_t admission;
+  lookup_t descriptor_lookup, body_lookup;
+  descriptor_t descriptor;
+  body_t body;
+  ending_t ending;
+  send_t send;
+  sent_t sent;
+  line_t payload_line;
+  logic was_read, send_valid, send_ready, next_line;
+
+  // Frames.
+  outgoing_beat_t outgoing;
+  incoming_beat_t incoming;
+  logic outgoing_valid, outgoing_room, incoming_valid, frame_fits;
+  node_t destination, source;
+  peer_t peer;
+  logic [31:0] source_ip;
+  logic destination_lookup, source_lookup;
+
+  // Packets on their way in, and answers in both directions.
+  packet_t packet;
+  fate_e fate;
+  line_t received_line;
+  logic store, line_room;
+  answer_t heard, answer;
+  logic heard_valid, answer_valid, answer_ready;
+
+  // Counting, and rest.
+  tally_t dma_tally, interrupt_tally, command_tally, transmit_tally, builder_tally, parser_tally, receive_tally;
+  length_t bytes_delivered;
+  logic reset_busy, bar_busy, dma_busy, interrupt_busy, command_busy, transmit_busy, builder_busy, link_busy;
+  logic receive_busy, ringing;
+
+  // ---- The host's side ----
+
+  bar_decoder bar (
+      .clk_i,
+      .rst_i,
+      .request_i(bar_request_i),
+      .request_data_i(bar_request_data_i),
+      .request_valid_i(bar_request_valid_i),
+      .request_ready_o(bar_request_ready_o),
+      .completion_o(bar_completion_o),
+      .completion_valid_o(bar_completion_valid_o),
+      .completion_ready_i(bar_completion_ready_i),
+      .enabled_i(enabled),
+      .drained_i(drained),
+      .access_o(access),
+      .value_i(card_value | counter_value | interrupt_value | command_value | queue_value),
+      .room_i(access_room),
+      .pending_i(access_pending),
+      .piece_o(piece),
+      .piece_data_o(piece_data),
+      .busy_o(bar_busy)
+  );
+
+  dma_port dma (
+      .clk_i,
+      .rst_i(rst),
+      .link_rst_i(rst_i),
+      .access_i(access),
+      .bus_master_i(pcie_config_i.bus_master),
+      .slot_i(slot),
+      .slot_data_i(slot_data),
+      .slot_valid_i(slot_valid),
+      .slot_ready_o(slot_ready),
+      .completion_i(completion),
+      .completion_data_i(completion_data),
+      .completion_valid_i(completion_valid),
+      .completion_ready_o(completion_ready),
+      .command_read_i(command_read),
+      .command_read_valid_i(command_read_valid),
+      .command_read_ready_o(command_read_ready),
+      .payload_read_i(payload_read),
+      .payload_read_valid_i(payload_read_valid),
+      .payload_read_ready_o(payload_read_ready),
+      .interrupt_i(interrupt),
+      .interrupt_valid_i(interrupt_valid),
+      .interrupt_ready_o(interrupt_ready),
+      .answer_o(dma_answer),
+      .answer_data_o(dma_answer_data),
+      .event_o(context_event),
+      .request_o(dma_request_o),
+      .request_data_o(dma_request_data_o),
+      .request_valid_o(dma_request_valid_o),
+      .request_ready_i(dma_request_ready_i),
+      .host_i(dma_completion_i),
+      .host_data_i(dma_completion_data_i),
+      .host_valid_i(dma_completion_valid_i),
+      .reads_ended_o(reads_ended),
+      .tally_o(dma_tally),
+      .busy_o(dma_busy)
+  );
+
+  interrupts interrupts (
+      .clk_i,
+      .rst_i(rst),
+      .access_i(access),
+      .value_o(interrupt_value),
+      .pcie_config_i,
+      .enabled_i(enabled),
+      .opened_i(opened),
+      .event_i(context_event),
+      .interrupt_o(interrupt),
+      .valid_o(interrupt_valid),
+      .ready_i(interrupt_ready),
+      .tally_o(interrupt_tally),
+      .busy_o(interrupt_busy)
+  );
+
+  // ---- Sending ----
+
+  command_path commands (
+      .clk_i,
+      .rst_i(rst),
+      .access_i(access),
+      .value_o(command_value),
+      .piece_i(piece),
+      .piece_data_i(piece_data),
+      .settings_i(settings),
+      .max_read_i(pcie_config_i.max_read),
+      .enabled_o(enabled),
+      .drained_o(drained),
+      .opened_o(opened),
+      .slot_fence_i(slot_fence),
+      .read_o(command_read),
+      .read_valid_o(command_read_valid),
+      .read_ready_i(command_read_ready),
+      .answer_i(dma_answer),
+      .answer_data_i(dma_answer_data),
+      .completion_o(completion),
+      .completion_data_o(completion_data),
+      .completion_valid_o(completion_valid),
+      .completion_ready_i(completion_ready),
+      .submission_o(submission),
+      .admission_i(admission),
+      .descriptor_lookup_i(descriptor_lookup),
+      .descriptor_o(descriptor),
+      .body_lookup_i(body_lookup),
+      .body_o(body),
+      .ending_i(ending),
+      .tally_o(command_tally),
+      .busy_o(command_busy)
+  );
+
+  transmitter transmitter (
+      .clk_i,
+      .rst_i(rst),
+      .settings_i(settings),
+      .max_read_i(pcie_config_i.max_read),
+      .submission_i(submission),
+      .admission_o(admission),
+      .descriptor_lookup_o(descriptor_lookup),
+      .descriptor_i(descriptor),
+      .ending_o(ending),
+      .heard_i(heard),
+      .heard_valid_i(heard_valid),
+      .read_o(payload_read),
+      .read_valid_o(payload_read_valid),
+      .read_ready_i(payload_read_ready),
+      .answer_i(dma_answer),
+      .answer_data_i(dma_answer_data),
+      .send_o(send),
+      .was_read_o(was_read),
+      .send_valid_o(send_valid),
+      .send_ready_i(send_ready),
+      .next_line_i(next_line),
+      .line_o(payload_line),
+      .sent_i(sent),
+      .now_i,
+      .alarm_set_o,
+      .alarm_o,
+      .ringing_o(ringing),
+      .tally_o(transmit_tally),
+      .busy_o(transmit_busy)
+  );
+
+  frame_builder builder (
+      .clk_i,
+      .rst_i(rst),
+      .settings_i(settings),
+      .answer_i(answer),
+      .answer_valid_i(answer_valid),
+      .answer_ready_o(answer_ready),
+      .send_i(send),
+      .was_read_i(was_read),
+      .send_valid_i(send_valid),
+      .send_ready_o(send_ready),
+      .next_line_o(next_line),
+      .line_i(payload_line),
+      .sent_o(sent),
+      .body_lookup_o(body_lookup),
+      .body_i(body),
+      .peer_lookup_o(destination_lookup),
+      .peer_node_o(destination),
+      .peer_i(peer),
+      .beat_o(outgoing),
+      .beat_valid_o(outgoing_valid),
+      .room_i(outgoing_room),
+      .tally_o(builder_tally),
+      .busy_o(builder_busy)
+  );
+
+  // ---- The wire ----
+
+  link link (
+      .clk_i,
+      .rst_i(rst),
+      .outgoing_i(outgoing),
+      .outgoing_valid_i(outgoing_valid),
+      .outgoing_room_o(outgoing_room),
+      .incoming_o(incoming),
+      .incoming_valid_o(incoming_valid),
+      .frame_fits_i(frame_fits),
+      .tx_o(eth_tx_o),
+      .tx_data_o(eth_tx_data_o),
+      .tx_valid_o(eth_tx_valid_o),
+      .tx_ready_i(eth_tx_ready_i),
+      .rx_i(eth_rx_i),
+      .rx_data_i(eth_rx_data_i),
+      .rx_valid_i(eth_rx_valid_i),
+      .busy_o(link_busy)
+  );
+
+  peer_table peers (
+      .clk_i,
+      .rst_i(rst),
+      .access_i(access),
+      .destination_lookup_i(destination_lookup),
+      .destination_i(destination),
+      .destination_o(peer),
+      .source_lookup_i(source_lookup),
+      .source_i(source),
+      .source_ip_o(source_ip)
+  );
+
+  // ---- Receiving ----
+
+  frame_parser parser (
+      .clk_i,
+      .rst_i(rst),
+      .settings_i(settings),
+      .beat_i(incoming),
+      .beat_valid_i(incoming_valid),
+      .peer_lookup_o(source_lookup),
+      .peer_node_o(source),
+      .peer_ip_i(source_ip),
+      .line_o(received_line),
+      .store_o(store),
+      .room_i(line_room),
+      .packet_o(packet),
+      .fate_o(fate),
+      .tally_o(parser_tally)
+  );
+
+  receiver receiver (
+      .clk_i,
+      .rst_i(rst),
+      .access_i(access),
+      .value_o(queue_value),
+      .access_room_o(access_room),
+      .access_pending_o(access_pending),
+      .enabled_i(enabled),
+      .opened_i(opened),
+      .max_payload_i(pcie_config_i.max_payload),
+      .packet_i(packet),
+      .fate_i(fate),
+      .line_i(received_line),
+      .store_i(store),
+      .line_room_o(line_room),
+      .frame_fits_o(frame_fits),
+      .heard_o(heard),
+      .heard_valid_o(heard_valid),
+      .sends_waiting_i(send_valid),
+      .answer_o(answer),
+      .answer_valid_o(answer_valid),
+      .answer_ready_i(answer_ready),
+      .write_o(slot),
+      .write_data_o(slot_data),
+      .write_valid_o(slot_valid),
+      .write_ready_i(slot_ready),
+      .slot_fence_o(slot_fence),
+      .tally_o(receive_tally),
+      .bytes_delivered_o(bytes_delivered),
+      .busy_o(receive_busy)
+  );
+
+  // ---- The card as a whole ----
+
+  // The BAR stays out of this reset, so that the host can ask when it is over.
+  reset_sequencer reset (
+      .clk_i,
+      .start_i(rst_i || function_reset_i),
+      .reads_ended_i(reads_ended),
+      .rst_o(rst),
+      .busy_o(reset_busy)
+  );
+
+  card_registers registers (
+      .clk_i,
+      .rst_i(rst),
+      .access_i(access),
+      .value_o(card_value),
+      .settings_o(settings)
+  );
+
+  counters counters (
+      .clk_i,
+      .rst_i(rst),
+      .access_i(access),
+      .value_o(counter_value),
+      .tally_i(dma_tally | interrupt_tally | command_tally | transmit_tally | builder_tally | parser_tally | receive_tally),
+      .bytes_delivered_i(bytes_delivered)
+  );
+
+  idle_detector rest (
+      .clk_i,
+      .pcie_config_i,
+      .woken_i(rst_i || function_reset_i || bar_request_valid_i || dma_completion_valid_i || eth_rx_valid_i || ringing),
+      .busy_i(reset_busy || bar_busy || dma_busy || interrupt_busy || command_busy || transmit_busy || builder_busy
+          || link_busy || receive_busy),
+      .idle_o
+  );
 endmodule

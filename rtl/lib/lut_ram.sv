@@ -1,0 +1,28 @@
+// A table in LUT RAM, which is read within the cycle.
+//
+// Holding `clear_i` for `DEPTH` cycles sets every item to zero.
+module lut_ram #(
+    parameter type item_t = logic,
+    parameter int unsigned DEPTH = 64,
+    localparam type address_t = logic [$clog2(DEPTH)-1:0]
+) (
+    input logic clk_i,
+    input logic clear_i,
+
+    input logic     write_i,
+    input address_t write_address_i,
+    input item_t    item_i,
+
+    input  address_t read_address_i,
+    output item_t    item_o
+);
+  (* ram_style = "distributed" *) logic [$bits(item_t)-1:0] items_q[DEPTH];
+  address_t sweep_q;  // May start anywhere.
+
+  assign item_o = items_q[read_address_i];
+
+  always_ff @(posedge clk_i) begin
+    if (clear_i) sweep_q <= sweep_q + 1'b1;
+    if (clear_i || write_i) items_q[clear_i ? sweep_q : write_address_i] <= clear_i ? '0 : item_i;
+  end
+endmodule

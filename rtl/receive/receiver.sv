@@ -1,0 +1,162 @@
+// The receiving half of the transport: a pipeline that takes a packet in every cycle and never stalls.
+//
+// Each block looks a packet up two cycles before it decides, so the lookups overlap:
+//
+//   cycle after the last beat    1         2         3         4         5
+//   frame_parser                 header    CRC
+//   receive_windows              lookup              sequence
+//   receive_queues                         lookup              verdict
+//   answerer                                         lookup              answer
+module receiver
+  import verve_spec_pkg::*;
+  import verve_port_pkg::*;
+  import verve_pkg::*;
+(
+    input logic clk_i,
+    input logic rst_i,
+
+    input  access_t     access_i,
+    output logic [31:0] value_o,
+    output logic        access_room_o,
+    output logic        access_pending_o,
+    input  ctx_set_t    enabled_i,
+    input  ctx_event_t  opened_i,
+    input  logic [2:0]  max_payload_i,
+
+    input  packet_t packet_i,
+    input  fate_e   fate_i,
+    input  line_t   line_i,
+    input  logic    store_i,
+    output logic    line_room_o,
+    output logic    frame_fits_o,
+
+    output answer_t heard_o,
+    output logic    heard_valid_o,
+
+    input  logic    sends_waiting_i,
+    output answer_t answer_o,
+    output logic    answer_valid_o,
+    input  logic    answer_ready_i,
+
+    output dma_beat_t write_o,
+    output line_t     write_data_o,
+    output logic      write_valid_o,
+    input  logic      write_ready_i,
+    output logic      slot_fence_o,
+
+    output tally_t  tally_o,
+    output length_t bytes_delivered_o,
+    output logic    busy_o
+);
+  // The packet in cycles 2 to 5.
+  packet_t checking_q, sequencing_q, judging_q, answering_q;
+
+  fate_e fate, answering_fate_q;
+  psn_t missing, answering_missing_q;
+  status_e verdict;
+  delivery_t delivery;
+  logic delivery_valid, answerer_busy, writer_busy;
+
+  always_ff @(posedge clk_i) begin
+    checking_q <= packet_i;
+    sequencing_q <= checking_q;
+    judging_q <= sequencing_q;
+    answering_q <= judging_q;
+    answering_fate_q <= fate;
+    answering_missing_q <= missing;
+  end
+
+  assign busy_o = checking_q.valid || answering_q.valid || answerer_busy || writer_busy || access_pending_o;
+
+  assign heard_valid_o = fate_i == FATE_ANSWER;
+  assign heard_o = '{
+      nak: sequencing_q.header.kind == PACKET_KIND_NAK,
+      verdict: sequencing_q.header.verdict,
+      run: sequencing_q.header.run,
+      node: node_t'(sequencing_q.header.node),
+      incarnation: sequencing_q.header.incarnation,
+      psn: sequencing_q.header.psn
+  };
+
+  receive_windows windows (
+      .clk_i,
+      .rst_i,
+      .coming_i (packet_i),
+      .packet_i (sequencing_q),
+      .fate_i,
+      .fate_o   (fate),
+      .missing_o(missing)
+  );
+
+  receive_queues queues (
+      .clk_i,
+      .rst_i,
+      .access_i,
+      .value_o,
+      .room_o(access_room_o),
+      .pending_o(access_pending_o),
+      .enabled_i,
+      .opened_i,
+      .coming_i(checking_q),
+      .near_i(sequencing_q),
+      .packet_i(judging_q),
+      .fate_i(fate),
+      .delivery_o(delivery),
+      .delivery_valid_o(delivery_valid),
+      .verdict_o(verdict)
+  );
+
+  answerer answerer (
+      .clk_i,
+      .rst_i,
+      .coming_i(sequencing_q),
+      .packet_i(answering_q),
+      .fate_i(answering_fate_q),
+      .verdict_i(verdict),
+      .missing_i(answering_missing_q),
+      .sends_waiting_i,
+      .answer_o,
+      .answer_valid_o,
+      .answer_ready_i,
+      .busy_o(answerer_busy)
+  );
+
+  slot_writer slots (
+      .clk_i,
+      .rst_i,
+      .max_payload_i,
+      .line_i,
+      .store_i,
+      .room_o(line_room_o),
+      .frame_fits_o,
+      .delivery_i(delivery),
+      .delivery_valid_i(delivery_valid),
+      .write_o,
+      .write_data_o,
+      .write_valid_o,
+      .write_ready_i,
+      .fence_o(slot_fence_o),
+      .busy_o(writer_busy)
+  );
+
+  logic message, accepted;
+
+  assign message  = is_judged(answering_fate_q) && answering_q.header.kind == PACKET_KIND_MESSAGE;
+  assign accepted = verdict == STATUS_ACCEPTED;
+
+  always_ff @(posedge clk_i) begin
+    bytes_delivered_o <= answering_q.envelope.length;
+    tally_o <= '0;
+    if (answering_q.valid) begin
+      tally_o[COUNTER_MESSAGES_DELIVERED] <= message && accepted;
+      tally_o[COUNTER_BYTES_DELIVERED] <= message && accepted;
+      tally_o[COUNTER_REFUSALS] <= message && verdict == STATUS_REFUSED;
+      tally_o[COUNTER_REJECTIONS] <= message && verdict inside {STATUS_NO_RECEIVER, STATUS_TOO_LONG};
+      tally_o[COUNTER_DUPLICATES] <= answering_fate_q inside {FATE_BEHIND, FATE_FAR_BEHIND};
+      tally_o[COUNTER_OUT_OF_ORDER] <= answering_fate_q inside {FATE_FIRST_AHEAD, FATE_AHEAD};
+      tally_o[COUNTER_BAD_CRCS] <= answering_fate_q == FATE_BAD_CRC;
+      tally_o[COUNTER_STRAYS] <= answering_fate_q == FATE_STRAY || (answering_fate_q == FATE_FOREIGN && !accepted);
+      tally_o[COUNTER_OVERRUNS] <= answering_fate_q == FATE_OVERRUN;
+    end
+  end
+endmodule

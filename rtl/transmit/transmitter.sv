@@ -1,0 +1,151 @@
+// The sending half of the transport: from a submitted command to a packet that is ready for the wire,
+// and from the answer to the command's end.
+module transmitter
+  import verve_spec_pkg::*;
+  import verve_port_pkg::*;
+  import verve_pkg::*;
+(
+    input logic clk_i,
+    input logic rst_i,
+
+    input settings_t  settings_i,
+    input logic [2:0] max_read_i,
+
+    input  submission_t submission_i,
+    output admission_t  admission_o,
+    output lookup_t     descriptor_lookup_o,
+    input  descriptor_t descriptor_i,
+    output ending_t     ending_o,
+
+    // Answers that find no room are lost, as they might be on the wire.
+    input answer_t heard_i,
+    input logic    heard_valid_i,
+
+    output dma_beat_t   read_o,
+    output logic        read_valid_o,
+    input  logic        read_ready_i,
+    input  dma_answer_t answer_i,
+    input  line_t       answer_data_i,
+
+    output send_t send_o,
+    output logic  was_read_o,
+    output logic  send_valid_o,
+    input  logic  send_ready_i,
+    input  logic  next_line_i,
+    output line_t line_o,
+    input  sent_t sent_i,
+
+    input  cycles_t now_i,
+    output logic    alarm_set_o,
+    output cycles_t alarm_o,
+    output logic    ringing_o,
+
+    output tally_t tally_o,
+    output logic   busy_o
+);
+  answer_t answer;
+  logic ours, answer_room, answer_valid, answer_ready;
+  node_t tick, watch;
+  logic tick_valid, tick_ready, watch_valid;
+  job_t job;
+  logic job_valid, job_room, resent;
+  send_t send;
+  logic send_valid, send_room, short_backlog;
+
+  tally_t windows_tally, lists_tally;
+  logic windows_busy, lists_busy, queue_busy;
+
+  assign ours = heard_i.incarnation == settings_i.incarnation;
+  assign tally_o = windows_tally | lists_tally;
+  assign busy_o = windows_busy || lists_busy || queue_busy;
+
+  deep_fifo #(.item_t(answer_t)) answers (
+      .clk_i,
+      .rst_i,
+      .item_i (heard_i),
+      .push_i (heard_valid_i && ours && answer_room),
+      .room_o (answer_room),
+      .item_o (answer),
+      .valid_o(answer_valid),
+      .pop_i  (answer_ready)
+  );
+
+  retry_timer timer (
+      .clk_i,
+      .rst_i,
+      .timeout_i(settings_i.retry.timeout),
+      .now_i,
+      .watch_i(watch),
+      .watch_valid_i(watch_valid),
+      .tick_o(tick),
+      .tick_valid_o(tick_valid),
+      .tick_ready_i(tick_ready),
+      .alarm_set_o,
+      .alarm_o,
+      .ringing_o
+  );
+
+  send_windows windows (
+      .clk_i,
+      .rst_i,
+      .retry_limit_i(settings_i.retry.limit),
+      .submission_i,
+      .admission_o,
+      .wire_has_room_i(short_backlog),
+      .answer_i(answer),
+      .answer_valid_i(answer_valid),
+      .answer_ready_o(answer_ready),
+      .tick_i(tick),
+      .tick_valid_i(tick_valid),
+      .tick_ready_o(tick_ready),
+      .watch_o(watch),
+      .watch_valid_o(watch_valid),
+      .job_o(job),
+      .job_valid_o(job_valid),
+      .job_room_i(job_room),
+      .resent_i(resent),
+      .tally_o(windows_tally),
+      .busy_o(windows_busy)
+  );
+
+  flight_lists lists (
+      .clk_i,
+      .rst_i,
+      .job_i(job),
+      .job_valid_i(job_valid),
+      .job_room_o(job_room),
+      .resent_o(resent),
+      .descriptor_lookup_o,
+      .descriptor_i,
+      .send_o(send),
+      .send_valid_o(send_valid),
+      .send_room_i(send_room),
+      .sent_i,
+      .ending_o,
+      .tally_o(lists_tally),
+      .busy_o(lists_busy)
+  );
+
+  send_queue queue (
+      .clk_i,
+      .rst_i,
+      .max_read_i,
+      .send_i(send),
+      .source_i(descriptor_i.source),
+      .send_valid_i(send_valid),
+      .send_room_o(send_room),
+      .short_o(short_backlog),
+      .read_o,
+      .read_valid_o,
+      .read_ready_i,
+      .answer_i,
+      .answer_data_i,
+      .send_o,
+      .was_read_o,
+      .send_valid_o,
+      .send_ready_i,
+      .next_line_i,
+      .line_o,
+      .busy_o(queue_busy)
+  );
+endmodule
