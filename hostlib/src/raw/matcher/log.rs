@@ -66,14 +66,17 @@ impl<T: Keyed> Log<T> {
 
     #[inline]
     pub(super) fn glance(&self, wanted: impl Fn(&T) -> bool) -> Glance {
-        for position in self.first..self.first + GLANCE {
-            match self.entries.get(position) {
-                Some(Some(entry)) if wanted(entry) => return Glance::Found(Position(position)),
-                Some(_) => {}
-                None => return Glance::Absent,
+        let mut position = self.first;
+        while let Some(entry) = self.entries.get(position) {
+            if entry.as_ref().is_some_and(&wanted) {
+                return Glance::Found(Position(position));
+            }
+            position += 1;
+            if position - self.first == GLANCE {
+                return Glance::Inconclusive;
             }
         }
-        Glance::Inconclusive
+        Glance::Absent
     }
 
     /// The oldest wanted entry among those that have `hash` in `view`.

@@ -85,7 +85,7 @@ impl Protocol {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn complete(&mut self, token: Token, outcome: Outcome) {
         self.completions.push_back(Completion { token, outcome });
     }
@@ -106,10 +106,10 @@ impl Protocol {
     }
 
     /// Takes the next frame from `source`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn deliver(&mut self, source: Peer, header: Header, payload: Span<'_>) {
         if header.kind() == Kind::Eager && !header.wants_receipt() {
-            self.on_eager(source, header.envelope(), payload);
+            self.on_eager(source, header, payload);
         } else {
             self.deliver_other(source, header, payload);
         }
@@ -119,7 +119,7 @@ impl Protocol {
     fn deliver_other(&mut self, source: Peer, header: Header, payload: Span<'_>) {
         let understood = match header.kind() {
             Kind::Eager => {
-                self.on_eager(source, header.envelope(), payload);
+                self.on_eager(source, header, payload);
                 Ok(())
             }
             Kind::Announce => self.on_announce(source, header.envelope(), payload),

@@ -195,18 +195,19 @@ impl Protocol {
         true
     }
 
-    #[inline]
-    pub(super) fn on_eager(&mut self, source: Peer, envelope: Envelope, payload: Span<'_>) {
-        let message = Message { source, envelope, length: payload.len() };
+    #[inline(always)]
+    pub(super) fn on_eager(&mut self, source: Peer, header: Header, payload: Span<'_>) {
+        let message = Message { source, envelope: header.envelope(), length: payload.len() };
         match self.match_posted(message) {
             Some(landing) => self.store(message, payload, landing),
-            None => self.keep(message, payload),
+            None => self.keep(source, header, payload),
         }
     }
 
     #[inline(never)]
-    fn keep(&mut self, Message { source, envelope, .. }: Message, payload: Span<'_>) {
-        self.unexpected.push(Arrival { source, envelope, body: Body::copy_of(payload) });
+    fn keep(&mut self, source: Peer, header: Header, payload: Span<'_>) {
+        let (envelope, body) = (header.envelope(), Body::copy_of(payload));
+        self.unexpected.push(Arrival { source, envelope, body });
     }
 
     pub(super) fn on_announce(
