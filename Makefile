@@ -1,14 +1,30 @@
 # docs/testing.md describes these targets and what they install.
 
-.PHONY: build test lint synth check-transport
+.PHONY: build demo test test-suites lint bench synth check-transport
 
 build:
 	scripts/install build
 	cargo build --locked --release --workspace
 
+demo:
+	scripts/install demo
+	cargo build --locked --release --workspace
+	mpicc.openmpi -O2 demo/mandelbrot.c -lm -o target/release/mandelbrot
+	target/release/verve run -n 4 --nodes 2 target/release/mandelbrot
+
 test: lint synth
 	python3 -m unittest discover --start-directory scripts/synth
 	scripts/isolated cargo test --locked --workspace
+
+test-suites:
+	scripts/install test
+	cargo fetch --locked
+	scripts/isolated cargo test --locked --release --package sim-tests --test suites
+
+bench: build
+	scripts/install mpi
+	target/release/verve bench nic
+	target/release/verve bench host
 
 lint:
 	scripts/install test

@@ -1,7 +1,9 @@
 //! The `verve` command. Each subcommand is a module with its `Args` and a `main` that takes them.
 
 mod error;
+mod run;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -16,15 +18,30 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Run an MPI or native program on one or more nodes
+    Run(run::Args),
+
+    // The processes that `verve run` starts.
+    #[command(hide = true)]
+    Rank { folder: PathBuf },
+    #[command(hide = true)]
+    Simulate(run::simulator::Args),
+    #[command(hide = true)]
+    Sweep { folder: PathBuf },
+}
 
 fn dispatch(command: Command) -> Result<ExitCode> {
-    match command {}
+    match command {
+        Command::Run(args) => run::main(args),
+        Command::Rank { folder } => run::rank::main(&folder),
+        Command::Simulate(args) => run::simulator::main(&args),
+        Command::Sweep { folder } => run::scratch::main(&folder),
+    }
 }
 
 fn main() -> ExitCode {
-    let parsed = Cli::try_parse().map_err(|usage| usage.exit());
-    parsed.and_then(|cli| dispatch(cli.command)).unwrap_or_else(|failure| {
+    dispatch(Cli::parse().command).unwrap_or_else(|failure| {
         eprint!("{}", error::render(&failure));
         ExitCode::FAILURE
     })

@@ -1,1 +1,8 @@
-//! Whole-system tests of Verve.
+//! What the whole-system tests share: running the real `verve`, and building MPI programs for it.
+
+pub mod applications;
+mod mpi;
+mod run;
+
+pub use mpi::Mpi;
+pub use run::{Fabric, Finished, Run, Running, Stats, built, wait_until};

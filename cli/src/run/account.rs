@@ -1,0 +1,120 @@
+//! What went over which path, for people and as JSON.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Write};
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use indicatif::{HumanBytes, HumanCount};
+use serde_json::json;
+use verve::account::{Collector, Count, Report, Traffic};
+use verve_model::Figures;
+
+pub struct Account {
+    ranks: usize,
+    nodes: usize,
+    /// What kind of cards the nodes have, if any.
+    cards: Option<&'static str>,
+    started: Instant,
+    collector: Collector,
+    reports: Vec<Report>,
+    network: Figures,
+}
+
+impl Account {
+    pub fn open(ranks: usize, nodes: usize, cards: Option<&'static str>) -> Result<Self> {
+        let collector = Collector::new().context("cannot open the run's account")?;
+        let (started, reports, network) = (Instant::now(), Vec::new(), Figures::default());
+        Ok(Self { ranks, nodes, cards, started, collector, reports, network })
+    }
+
+    pub fn name(&self) -> String {
+        self.collector.name().into()
+    }
+
+    pub fn update(&mut self, network: Figures) -> Result<()> {
+        self.reports = self.collector.reports().context("cannot read the run's account")?;
+        self.network = network;
+        Ok(())
+    }
+
+    pub fn has_endpoints(&self) -> bool {
+        !self.reports.is_empty()
+    }
+
+    pub fn first_rank_without_endpoint(&self) -> Option<usize> {
+        let heard: HashSet<_> = self.reports.iter().filter_map(|report| report.rank).collect();
+        (0..self.ranks).find(|&rank| !heard.contains(&(rank as u32)))
+    }
+
+    fn traffic(&self) -> Traffic {
+        self.reports.iter().map(|report| report.traffic).sum()
+    }
+
+    /// One line on a job that is still running.
+    pub fn headline(&self) -> String {
+        let Traffic { shm, card, .. } = self.traffic();
+        let seconds = self.started.elapsed().as_secs();
+        let mut line =
+            format!("verve: {seconds} s, {} messages in shared memory", HumanCount(shm.messages));
+        if self.cards.is_some() {
+            line += &format!(
+                ", {} on cards, {} cycles",
+                HumanCount(card.messages),
+                HumanCount(self.network.cycles)
+            );
+        }
+        line
+    }
+
+    pub fn write_json(&self, mut file: File) -> io::Result<()> {
+        let Traffic { loopback, shm, card } = self.traffic();
+        let Figures { cycles, retransmits, switch, .. } = self.network;
+        let statistics = json!({
+            "ranks": self.ranks, "nodes": self.nodes,
+            "nic_messages": card.messages, "nic_bytes": card.bytes,
+            "shm_messages": shm.messages, "shm_bytes": shm.bytes,
+            "self_messages": loopback.messages, "self_bytes": loopback.bytes,
+            "cycles": cycles, "retransmits": retransmits, "frames": switch.forwarded,
+            "frames_lost": switch.lost, "frames_duplicated": switch.duplicated,
+            "frames_reordered": switch.reordered, "frames_corrupted": switch.corrupted,
+        });
+        writeln!(file, "{statistics:#}")
+    }
+}
+
+impl fmt::Display for Account {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Traffic { shm, card, .. } = self.traffic();
+        write!(out, "verve: {} on {}", counted(self.ranks, "rank"), counted(self.nodes, "node"))?;
+        if let Some(cards) = self.cards {
+            write!(out, " with {cards}")?;
+        }
+        writeln!(out, ", {:.1} s", self.started.elapsed().as_secs_f64())?;
+        write_path(out, "shared memory", shm)?;
+        if self.cards.is_some() {
+            write_path(out, "cards", card)?;
+            let Figures { switch, retransmits, cycles, .. } = self.network;
+            let [frames, retransmits, cycles] =
+                [switch.forwarded, retransmits, cycles].map(HumanCount);
+            writeln!(
+                out,
+                "  {:<13} {:>11} frames, {retransmits} resent, in {cycles} simulated cycles",
+                "wire",
+                frames.to_string()
+            )?;
+        }
+        Ok(())
+    }
+}
+
+fn write_path(out: &mut fmt::Formatter<'_>, path: &str, count: Count) -> fmt::Result {
+    let messages = HumanCount(count.messages).to_string();
+    writeln!(out, "  {path:<13} {messages:>11} messages, {}", HumanBytes(count.bytes))
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,127 @@
+//! The cards under a job, and a node service for each.
+
+use anyhow::{Context, Result, ensure};
+use verve_driver::{Card, CardConfig, NodeService, ServiceThread, sim};
+use verve_model::{Faults, Figures};
+
+use super::scratch::Scratch;
+use super::simulator::{self, Model, Simulator};
+
+#[derive(clap::Args)]
+pub struct FabricArgs {
+    /// How many nodes to spread the ranks over; with more than one, each has a card
+    #[arg(long, value_name = "N", default_value_t = 1, allow_negative_numbers = true)]
+    pub nodes: usize,
+
+    /// The kind of card, or with commas between them a kind for each node
+    #[arg(long, value_enum, value_delimiter = ',', default_value = "rtl", action = clap::ArgAction::Set)]
+    nic: Vec<Nic>,
+
+    /// How likely the simulated switch is to mistreat a frame in each way
+    #[arg(long, value_name = "loss=P,dup=P,reorder=P,corrupt=P")]
+    faults: Option<Faults>,
+
+    /// Seeds the simulator's random choices
+    #[arg(long, value_name = "S", default_value_t = 0)]
+    seed: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Nic {
+    /// The RTL, simulated cycle by cycle
+    Rtl,
+    /// The reference card, which is faster
+    Soft,
+}
+
+impl FabricArgs {
+    fn models(&self) -> Result<Vec<Model>> {
+        let (named, nodes) = (self.nic.len(), self.nodes);
+        ensure!(
+            named == 1 || named == nodes,
+            "`--nic` names {named} cards for {nodes} nodes\nhelp: name one kind for all, or one for each"
+        );
+        let models = self.nic.iter().cycle().take(nodes).map(|nic| match nic {
+            Nic::Rtl => Model::Rtl,
+            Nic::Soft => Model::Reference,
+        });
+        Ok(models.collect())
+    }
+}
+
+/// A job on one node has an empty fabric.
+#[derive(Default)]
+pub struct Fabric {
+    services: Vec<(String, ServiceThread)>,
+    simulator: Option<Simulator>,
+    description: Option<&'static str>,
+}
+
+impl Fabric {
+    pub fn start(args: &FabricArgs, scratch: &Scratch) -> Result<Self> {
+        let cards = args.models()?;
+        if args.nodes == 1 {
+            ensure!(
+                args.faults.is_none(),
+                "`--faults` needs a simulated network, and one node has none\nhelp: add `--nodes 2`"
+            );
+            return Ok(Self::default());
+        }
+
+        let description = match (cards.contains(&Model::Rtl), cards.contains(&Model::Reference)) {
+            (true, true) => "RTL and reference cards",
+            (true, false) => "RTL cards",
+            (false, _) => "reference cards",
+        };
+        let socket = scratch.socket("simulator");
+        let setup = simulator::Args {
+            socket: socket.clone(),
+            cards,
+            faults: args.faults.unwrap_or_default(),
+            seed: args.seed,
+        };
+        let simulator = Simulator::start(&setup, scratch)?;
+
+        let nodes = args.nodes as u16;
+        let services = (0..nodes).map(|node| {
+            let device = sim::Simulator::connect(&socket, node)?;
+            serve(Card::bring_up(device.into(), CardConfig::simulated(node, nodes))?, scratch)
+        });
+        let services = services.collect::<Result<_>>().context("cannot bring up the cards")?;
+        Ok(Self { services, simulator: Some(simulator), description: Some(description) })
+    }
+
+    /// What kind of cards there are, if any.
+    pub fn description(&self) -> Option<&'static str> {
+        self.description
+    }
+
+    /// Each node's socket.
+    pub fn services(&self) -> Vec<String> {
+        self.services.iter().map(|(socket, _)| socket.clone()).collect()
+    }
+
+    /// What the network has done so far, as long as it is sound. [`Fabric::stop`] gives the cause
+    /// of a failure.
+    pub fn check(&mut self) -> Result<Figures> {
+        ensure!(
+            !self.services.iter().any(|(_, service)| service.has_ended()),
+            "a node service ended"
+        );
+        self.simulator.as_mut().map_or(Ok(Figures::default()), Simulator::check)
+    }
+
+    pub fn stop(self) -> Result<Figures> {
+        let services =
+            self.services.into_iter().try_for_each(|(_, service)| service.stop().map(drop));
+        let figures = self.simulator.map(Simulator::stop).transpose()?;
+        services.context("a node service failed")?;
+        Ok(figures.unwrap_or_default())
+    }
+}
+
+fn serve(card: Card, scratch: &Scratch) -> Result<(String, ServiceThread)> {
+    let socket = scratch.socket(&format!("node-{}", card.config().node));
+    let service = NodeService::bind(card, &socket)?.spawn()?;
+    Ok((socket, service))
+}

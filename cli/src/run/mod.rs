@@ -1,0 +1,120 @@
+//! `verve run`: starts a job on one machine, watches it, and accounts for its traffic.
+
+mod account;
+mod fabric;
+mod job;
+pub mod mpi;
+mod plan;
+mod process;
+mod progress;
+pub mod rank;
+pub mod scratch;
+pub mod simulator;
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use signal_hook::low_level::emulate_default_handler;
+
+use self::account::Account;
+use self::fabric::{Fabric, FabricArgs};
+use self::job::{Job, Outcome, Signals};
+use self::mpi::Mpi;
+use self::plan::{Plan, Program};
+use self::progress::Progress;
+use self::scratch::Scratch;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// How many processes to start [default: one for each node]
+    #[arg(short = 'n', long, value_name = "RANKS", allow_negative_numbers = true)]
+    ranks: Option<usize>,
+
+    #[command(flatten)]
+    fabric: FabricArgs,
+
+    /// The mpiexec of the program's MPI, for scripts and others whose MPI cannot be seen
+    #[arg(long, value_name = "PATH")]
+    mpiexec: Option<PathBuf>,
+
+    /// Write the account of the run to this file, as JSON
+    #[arg(long, value_name = "FILE")]
+    stats: Option<PathBuf>,
+
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_names = ["PROGRAM", "ARGS"])]
+    command: Vec<OsString>,
+}
+
+pub fn main(args: Args) -> Result<ExitCode> {
+    let nodes = args.fabric.nodes;
+    let placement = plan::place_in_blocks(args.ranks.unwrap_or(nodes), nodes)?;
+    let program = Program::find(args.command)?;
+    let mpi = match &args.mpiexec {
+        Some(mpiexec) => Some(Mpi::of_launcher(mpiexec)?),
+        None => Mpi::of_program(program.path.as_ref())?,
+    };
+    let stats = args.stats.map(|path| {
+        File::create(&path).with_context(|| format!("cannot write `{}`", path.display()))
+    });
+    let stats = stats.transpose()?;
+
+    process::allow_many_files();
+    let signals = Signals::catch()?;
+    let scratch = Scratch::new()?;
+    let mut fabric = Fabric::start(&args.fabric, &scratch)?;
+    let mut account = Account::open(placement.len(), nodes, fabric.description())?;
+    let plan = Plan { program, placement, services: fabric.services(), account: account.name() };
+
+    let progress = Progress::start()?;
+    let job = match &mpi {
+        Some(mpi) => Job::launch(mpi, &plan, &scratch, &progress),
+        None => Job::spawn(&plan, &scratch, &progress),
+    };
+    let outcome = job?.wait(signals, || {
+        account.update(fabric.check()?)?;
+        progress.show(|| account.headline());
+        Ok(())
+    });
+
+    // A simulator that died explains whatever else went wrong, so it is heard first.
+    let network = fabric.stop();
+    drop(scratch);
+    progress.finish();
+    let (network, outcome) = (network?, outcome?);
+
+    account.update(network)?;
+    eprint!("{account}");
+    if let Some(file) = stats {
+        account.write_json(file).context("cannot write the statistics")?;
+    }
+    judge(outcome, mpi.as_ref(), &account)
+}
+
+/// Turns the way a job ended into the way this process ends.
+fn judge(outcome: Outcome, mpi: Option<&Mpi>, account: &Account) -> Result<ExitCode> {
+    match (outcome, mpi) {
+        (Outcome::Interrupted { signal }, _) => {
+            emulate_default_handler(signal)?;
+            Ok(ExitCode::FAILURE)
+        }
+        (Outcome::Succeeded, Some(mpi))
+            if let Some(rank) = account.first_rank_without_endpoint() =>
+        {
+            Err(mpi.explain_bypass(rank))
+        }
+        (Outcome::Succeeded, _) => Ok(ExitCode::SUCCESS),
+        (Outcome::Failed(failure), _) => {
+            let error = match mpi {
+                _ if account.has_endpoints() => anyhow::anyhow!("{failure}"),
+                Some(mpi) => mpi.explain_false_start().context(failure.to_string()),
+                None => anyhow::anyhow!("{failure}\nhelp: {}", mpi::NAME_THE_LAUNCHER),
+            };
+            eprint!("{}", crate::error::render(&error));
+            Ok(failure.exit_code())
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! Which MPI a program uses, and how to make that MPI send everything through Verve.
+
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, thread};
+
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+use lddtree::{DependencyAnalyzer, Library};
+
+use super::plan::Plan;
+use super::rank;
+
+/// Where Open MPI and MPICH tell a process its rank.
+pub const RANK_VARIABLES: [&str; 2] = ["OMPI_COMM_WORLD_RANK", "PMI_RANK"];
+
+pub const NAME_THE_LAUNCHER: &str =
+    "if this program uses MPI from a script or a plug-in, name its launcher with `--mpiexec`";
+
+/// Makes `MPI_Init` fail, quoting the value. Without this, the ranks of an MPI program that was
+/// taken for a native one would each run alone, and give wrong results quietly.
+pub const DISABLED: [(&str, &str); 2] = [
+    ("OMPI_MCA_pml", "verve_run_needs_the_option_mpiexec"),
+    ("MPIR_CVAR_CH4_NETMOD", "verve_run_needs_the_option_mpiexec"),
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Flavor {
+    OpenMpi4,
+    OpenMpi5,
+    Mpich,
+}
+
+pub struct Mpi {
+    flavor: Flavor,
+    mpiexec: PathBuf,
+}
+
+impl Mpi {
+    /// The MPI that a program is linked to, if any.
+    pub fn of_program(program: &Path) -> Result<Option<Self>> {
+        let Some(library) = mpi_library(program) else { return Ok(None) };
+        let Library { name, realpath: Some(path), .. } = &library else {
+            bail!(
+                "`{}` needs {}, which is not to be found\nhelp: add its folder to LD_LIBRARY_PATH",
+                program.display(),
+                library.name
+            );
+        };
+        // Debian installs its MPIs side by side, and points plain `mpiexec` at either.
+        let own = if name == "libmpi.so.40" { "bin/mpiexec.openmpi" } else { "bin/mpiexec.hydra" };
+        let prefixes = path.ancestors().skip(2).take(3);
+        let mut candidates =
+            prefixes.flat_map(|prefix| [own, "bin/mpiexec"].map(|at| prefix.join(at)));
+        let mpiexec = candidates.find(|candidate| candidate.is_file()).with_context(|| {
+            format!(
+                "cannot find the mpiexec of `{}`\nhelp: name it with `--mpiexec`",
+                path.display()
+            )
+        })?;
+        Self::of_launcher(&mpiexec).map(Some)
+    }
+
+    pub fn of_launcher(name: &Path) -> Result<Self> {
+        let mpiexec = which::which(name).ok().with_context(|| {
+            format!(
+                "cannot find the launcher `{}`\nhelp: give `--mpiexec` its path",
+                name.display()
+            )
+        })?;
+        let version = output_of(&mpiexec, "--version").unwrap_or_default();
+        let flavor = if version.contains("HYDRA") {
+            Flavor::Mpich
+        } else if version.contains("(OpenRTE)") || version.contains("(Open MPI) 4.") {
+            Flavor::OpenMpi4
+        } else if version.contains("(Open MPI)") {
+            Flavor::OpenMpi5
+        } else {
+            bail!(
+                "`{}` is the launcher of neither Open MPI nor MPICH\nhelp: give `--mpiexec` one of theirs",
+                mpiexec.display()
+            );
+        };
+        Ok(Self { flavor, mpiexec })
+    }
+
+    /// The command that runs the plan, with all that it needs placed in the run's folder.
+    pub fn command(&self, plan: &Plan, folder: &Path) -> Result<Command> {
+        link_library("libverve_fi.so", &folder.join("libverve-fi.so"))?;
+        let has_cards = !plan.services.is_empty();
+        if has_cards || self.flavor == Flavor::Mpich {
+            link_library("libverve_mpi.so", &folder.join(rank::LAYER))?;
+        }
+
+        let ranks = plan.placement.len();
+        let crowded = ranks + usize::from(has_cards) > thread::available_parallelism()?.get();
+        let mut command = Command::new(&self.mpiexec);
+        command.env("FI_PROVIDER", "verve").env("FI_PROVIDER_PATH", folder);
+        for inherited in RANK_VARIABLES {
+            command.env_remove(inherited);
+        }
+        match self.flavor {
+            Flavor::Mpich => steer_mpich(&mut command, crowded),
+            flavor => steer_open_mpi(&mut command, flavor, ranks, crowded, folder),
+        }
+        command.arg("-n").arg(ranks.to_string()).args(rank::prepare(plan, folder)?);
+        Ok(command)
+    }
+
+    /// Why a job may have failed before any rank opened the provider.
+    pub fn explain_false_start(&self) -> Error {
+        self.lack_of_libfabric().unwrap_or_else(|| {
+            anyhow!(
+                "no rank had opened Verve's provider\n\
+                 help: if MPI_Init failed, run again with FI_LOG_LEVEL=warn to hear why from libfabric"
+            )
+        })
+    }
+
+    /// Why a job may have succeeded although this rank never opened the provider.
+    pub fn explain_bypass(&self, rank: usize) -> Error {
+        let reason = self.lack_of_libfabric().unwrap_or_else(|| {
+            anyhow!(
+                "rank {rank} never opened its provider\n\
+                 help: check that it calls MPI_Init, and that no script changes OMPI_MCA_*, MPIR_CVAR_* or FI_* variables"
+            )
+        });
+        reason.context("the run bypassed Verve")
+    }
+
+    /// Asks the MPI how it was built. That is slow, so it waits until something has gone wrong.
+    fn lack_of_libfabric(&self) -> Option<Error> {
+        let (tool, argument, topic, option) = match self.flavor {
+            Flavor::Mpich => ("mpichversion", "--device", "Device", "--with-device=ch4:ofi"),
+            _ => ("ompi_info", "--parsable", "mca:mtl:", "--with-ofi"),
+        };
+        let report = output_of(&self.mpiexec.with_file_name(tool), argument)?;
+        let supported = report.lines().any(|line| line.contains(topic) && line.contains("ofi"));
+        (!supported).then(|| {
+            anyhow!(
+                "the MPI of `{}` was built without libfabric, so it cannot load Verve's provider\n\
+                 help: use one that was configured {option}, such as Debian's Open MPI or conda-forge's MPICH",
+                self.mpiexec.display()
+            )
+        })
+    }
+}
+
+/// A file that cannot be read as a program, a script for one, has no libraries.
+fn mpi_library(program: &Path) -> Option<Library> {
+    let tree = DependencyAnalyzer::default().analyze(program.canonicalize().ok()?).ok()?;
+    let is_mpi = |name: &str| {
+        ["libmpi.so", "libmpich.so", "libmpi_abi.so"].iter().any(|it| name.starts_with(it))
+    };
+    tree.libraries.into_values().find(|library| is_mpi(&library.name))
+}
+
+fn output_of(tool: &Path, argument: &str) -> Option<String> {
+    let output = Command::new(tool).arg(argument).stdin(Stdio::null()).output().ok()?;
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// Links to one of the libraries that are built beside this program.
+fn link_library(name: &str, link: &Path) -> Result<()> {
+    let library = env::current_exe()?.with_file_name(name);
+    ensure!(library.is_file(), "`{}` is missing\nhelp: run `make build`", library.display());
+    Ok(symlink(library, link)?)
+}
+
+fn steer_mpich(command: &mut Command, crowded: bool) {
+    command.args(["-launcher", "fork", "-hosts", "localhost"]);
+    command.env("MPIR_CVAR_CH4_NETMOD", "ofi");
+    // Otherwise messages within a node take MPICH's own shared memory.
+    command.env("MPIR_CVAR_NOLOCAL", "1");
+    // One-sided calls then travel as messages, and sends do not wait for delivery.
+    command.env("MPIR_CVAR_CH4_OFI_ENABLE_RMA", "0");
+    if crowded {
+        suggest(command, "MPIR_CVAR_ENABLE_HEAVY_YIELD", "1");
+    }
+}
+
+fn steer_open_mpi(
+    command: &mut Command,
+    flavor: Flavor,
+    ranks: usize,
+    crowded: bool,
+    folder: &Path,
+) {
+    command.args([
+        "--allow-run-as-root",
+        "--bind-to",
+        "none",
+        "--host",
+        &format!("localhost:{ranks}"),
+    ]);
+    command.env("OMPI_MCA_pml", "cm").env("OMPI_MCA_mtl", "ofi");
+    command.env("OMPI_MCA_mtl_ofi_provider_include", "verve");
+    if crowded {
+        suggest(command, "OMPI_MCA_mpi_yield_when_idle", "1");
+    }
+
+    // The provider has no remote memory, so windows use Open MPI's own shared memory.
+    let shared_memory = if flavor == Flavor::OpenMpi4 { "vader" } else { "sm" };
+    suggest(command, "OMPI_MCA_osc", "sm,rdma");
+    suggest(command, "OMPI_MCA_btl", &format!("self,{shared_memory}"));
+
+    // What Open MPI would leave in /tmp and /dev/shm if killed goes where it is swept up.
+    command.env(format!("OMPI_MCA_btl_{shared_memory}_backing_directory"), folder);
+    if flavor == Flavor::OpenMpi4 {
+        command.env("OMPI_MCA_orte_tmpdir_base", folder);
+        command.env("OMPI_MCA_oob_tcp_if_include", "lo");
+        // In this release, `rdma` crashes on atomics in the windows that `sm` can serve.
+        suggest(command, "OMPI_MCA_osc_rdma_priority", "50");
+    } else {
+        command.env("PRTE_MCA_prte_tmpdir_base", folder);
+    }
+}
+
+/// Sets a variable unless the user has.
+fn suggest(command: &mut Command, name: &str, value: &str) {
+    if env::var_os(name).is_none() {
+        command.env(name, value);
+    }
+}

@@ -1,0 +1,94 @@
+//! What each rank runs, and where.
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, anyhow, ensure};
+use serde::{Deserialize, Serialize};
+use verve::capability::{MAX_NODES, MAX_PROCESSES_PER_NODE};
+use verve::raw::Config;
+
+#[derive(Serialize, Deserialize)]
+pub struct Program {
+    pub path: OsString,
+    /// As the user typed them, from the program's name on.
+    pub words: Vec<OsString>,
+}
+
+impl Program {
+    /// Looks for the first word as a shell would, and then in the current directory as `mpiexec`
+    /// would.
+    pub fn find(words: Vec<OsString>) -> Result<Self> {
+        let name = Path::new(&words[0]);
+        let found = which::which(name).or_else(|_| which::which(Path::new(".").join(name)));
+        let path = found.map_err(|_| {
+            let shown = name.display();
+            if name.is_file() {
+                anyhow!("the program `{shown}` is not executable\nhelp: give it the right with `chmod +x`")
+            } else {
+                anyhow!("cannot find the program `{shown}`\nhelp: give its path, or add its folder to PATH")
+            }
+        })?;
+        Ok(Self { path: path.into(), words })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Plan {
+    pub program: Program,
+    /// Each rank's node.
+    pub placement: Vec<u16>,
+    /// Each node's service. There are none if the job has no cards.
+    pub services: Vec<String>,
+    /// Where ranks report their traffic.
+    pub account: String,
+}
+
+impl Plan {
+    pub fn command(&self, rank: usize) -> Command {
+        let node = self.placement[rank];
+        let mut command = Command::new(&self.program.path);
+        command.arg0(&self.program.words[0]).args(&self.program.words[1..]);
+        command.env(Config::RANK[0], rank.to_string());
+        command.env(Config::NODE, node.to_string());
+        command.env(Config::ACCOUNT, &self.account);
+        match self.services.get(usize::from(node)) {
+            Some(service) => command.env(Config::SERVICE, service),
+            None => command.env_remove(Config::SERVICE),
+        };
+        command
+    }
+}
+
+/// Each rank's node: neighbours together, and as evenly as can be.
+pub fn place_in_blocks(ranks: usize, nodes: usize) -> Result<Vec<u16>> {
+    ensure!(
+        (1..=MAX_NODES).contains(&nodes),
+        "a job cannot have {nodes} nodes\nhelp: give `--nodes` a number from 1 to {MAX_NODES}"
+    );
+    ensure!(
+        ranks >= nodes,
+        "too few ranks: every node needs one\nhelp: give `-n` a number of at least {nodes}"
+    );
+    ensure!(
+        ranks <= nodes * MAX_PROCESSES_PER_NODE,
+        "too many ranks: {ranks} do not fit, as a node has {MAX_PROCESSES_PER_NODE} contexts for them\n\
+         help: give `-n` a number of at most {}, or raise `--nodes`",
+        nodes * MAX_PROCESSES_PER_NODE
+    );
+    Ok((0..ranks).map(|rank| (rank * nodes / ranks) as u16).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::place_in_blocks;
+
+    #[test]
+    fn blocks_are_contiguous_and_differ_by_one_rank_at_most() {
+        assert_eq!(place_in_blocks(4, 2).unwrap(), [0, 0, 1, 1]);
+        assert_eq!(place_in_blocks(5, 2).unwrap(), [0, 0, 0, 1, 1]);
+        assert_eq!(place_in_blocks(5, 4).unwrap(), [0, 0, 1, 2, 3]);
+    }
+}

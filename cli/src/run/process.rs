@@ -1,0 +1,90 @@
+//! What the launcher needs of processes beyond the standard library.
+
+#![allow(unsafe_code)]
+
+use std::ffi::c_int;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitCode, ExitStatus};
+use std::{fmt, io, mem, ptr};
+
+use rustix::process::{
+    Resource, Rlimit, Signal, getrlimit, set_parent_process_death_signal, setrlimit,
+};
+use serde::{Deserialize, Serialize};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use signal_hook::low_level::signal_name;
+
+/// Another `verve`, running a subcommand. It is this very binary, even if that has been replaced.
+pub fn verve(subcommand: &str) -> Command {
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("verve").arg(subcommand);
+    command
+}
+
+/// Has the kernel kill the command's process when the thread that spawns it ends.
+pub fn bind_to_this_thread(command: &mut Command) -> &mut Command {
+    let bind = || set_parent_process_death_signal(Some(Signal::KILL)).map_err(io::Error::from);
+    // SAFETY: the closure makes one system call, and neither allocates nor locks.
+    unsafe { command.pre_exec(bind) }
+}
+
+/// Each rank costs the launcher a few descriptors, and the usual limit is a thousand.
+pub fn allow_many_files() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let current = current.max(maximum.map(|maximum| maximum.min(1 << 16)));
+    // If this is refused, the call that does run out reports it.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
+}
+
+/// The signals that are meant for the job. Those ignored from the start, as under `nohup`, stay so.
+pub fn signals_to_pass_on() -> impl Iterator<Item = c_int> {
+    [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2].into_iter().filter(|&signal| {
+        // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only reads.
+        unsafe {
+            let mut action: libc::sigaction = mem::zeroed();
+            libc::sigaction(signal, ptr::null(), &mut action);
+            action.sa_sigaction != libc::SIG_IGN
+        }
+    })
+}
+
+pub fn asks_to_stop(signal: c_int) -> bool {
+    matches!(signal, SIGHUP | SIGINT | SIGQUIT | SIGTERM)
+}
+
+/// A process that ended badly.
+#[derive(Serialize, Deserialize)]
+pub struct Failure {
+    who: String,
+    wait_status: i32,
+}
+
+impl Failure {
+    pub fn of(who: impl fmt::Display, status: ExitStatus) -> Option<Self> {
+        (!status.success()).then(|| Self { who: who.to_string(), wait_status: status.into_raw() })
+    }
+
+    fn status(&self) -> ExitStatus {
+        ExitStatus::from_raw(self.wait_status)
+    }
+
+    pub fn signal(&self) -> Option<c_int> {
+        self.status().signal()
+    }
+
+    /// What a shell would give for it.
+    pub fn exit_code(&self) -> ExitCode {
+        let code = self.status().code().or(self.signal().map(|signal| 128 + signal));
+        code.map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8))
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.status().code(), self.signal().and_then(signal_name)) {
+            (Some(code), _) => write!(out, "{} exited with code {code}", self.who),
+            (_, Some(signal)) => write!(out, "{} was killed by {signal}", self.who),
+            _ => write!(out, "{} ended with {}", self.who, self.status()),
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! The simulator's process, from both sides: `verve simulate`, and the launcher's hold on it.
+//!
+//! It prints a line of figures once it is ready and then now and again, and stops when its
+//! standard input closes.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::fd::AsFd;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, ExitCode, Stdio};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use verve_model::{CardKind, Cluster, Faults, Figures, Server};
+
+use super::process::{self, Failure};
+use super::scratch::Scratch;
+
+const REPORT_INTERVAL: Duration = Duration::from_millis(200);
+
+#[derive(clap::Args)]
+pub struct Args {
+    pub socket: String,
+    pub faults: Faults,
+    pub seed: u64,
+    /// One for each node.
+    #[arg(value_enum)]
+    pub cards: Vec<Model>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Model {
+    Rtl,
+    Reference,
+}
+
+pub fn main(args: &Args) -> Result<ExitCode> {
+    let cards = args.cards.iter().map(|model| match model {
+        Model::Rtl => CardKind::Rtl,
+        Model::Reference => CardKind::Reference,
+    });
+    let mut cluster = Cluster::new(&cards.collect::<Vec<_>>(), args.seed);
+    cluster.set_faults(args.faults);
+    let server = Server::bind(cluster, &args.socket)?;
+
+    let monitor = server.monitor();
+    report(monitor.figures())?;
+    let (serving, ended) = mpsc::channel::<()>();
+    let reporter = thread::spawn(move || {
+        while ended.recv_timeout(REPORT_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+            // If the launcher has gone, the server is about to hear of it.
+            let _ = report(monitor.figures());
+        }
+    });
+    let figures = server.serve(io::stdin().as_fd())?;
+    drop(serving);
+    let _ = reporter.join();
+    let _ = report(figures);
+    Ok(ExitCode::SUCCESS)
+}
+
+fn report(figures: Figures) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", serde_json::to_string(&figures)?)
+}
+
+pub struct Simulator {
+    process: Child,
+    reports: Receiver<Figures>,
+    latest: Figures,
+}
+
+impl Simulator {
+    /// Returns once the cards can be reached.
+    pub fn start(args: &Args, scratch: &Scratch) -> Result<Self> {
+        let mut command = process::verve("simulate");
+        command.args([args.socket.clone(), args.faults.to_string(), args.seed.to_string()]);
+        command.args(args.cards.iter().map(|model| format!("{model:?}").to_lowercase()));
+        // In a process group of its own, it serves the job to the end after a Ctrl-C.
+        scratch.adopt(&mut command).process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut process = command.spawn().context("cannot start the simulator")?;
+
+        let lines = BufReader::new(process.stdout.take().expect("it is piped")).lines();
+        let mut figures = lines.map_while(|line| serde_json::from_str(&line.ok()?).ok());
+        let (sender, reports) = mpsc::channel();
+        let first = figures.next();
+        thread::spawn(move || figures.try_for_each(|figures| sender.send(figures)));
+
+        let simulator = Self { process, reports, latest: Figures::default() };
+        if first.is_none() {
+            simulator.stop()?;
+            bail!("the simulator did not start");
+        }
+        Ok(simulator)
+    }
+
+    /// The figures so far, as long as it runs.
+    pub fn check(&mut self) -> Result<Figures> {
+        if self.process.try_wait()?.is_some() {
+            bail!("the simulator has ended");
+        }
+        self.latest = self.reports.try_iter().last().unwrap_or(self.latest);
+        Ok(self.latest)
+    }
+
+    /// The final figures, or how it failed.
+    pub fn stop(mut self) -> Result<Figures> {
+        // Waiting closes its standard input.
+        if let Some(failure) = Failure::of("the simulator", self.process.wait()?) {
+            bail!(
+                "{failure}, so the job was stopped\n\
+                 help: if it printed no cause above, see whether the machine ran out of memory"
+            );
+        }
+        Ok(self.reports.iter().last().unwrap_or(self.latest))
+    }
+}

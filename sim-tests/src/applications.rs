@@ -1,0 +1,49 @@
+//! Debian's stock MPI programs, each judged by its own results.
+
+use std::process::Command;
+use std::time::Duration;
+
+use crate::{Fabric, Mpi, Run};
+
+/// Runs the HPC Challenge benchmarks on four ranks, and checks all of their verdicts.
+pub fn hpcc(fabric: Fabric) {
+    let run = Run::new(4, fabric).file("hpccinf.txt", include_str!("../mpi/hpccinf.txt"));
+    let run = run.patience(Duration::from_secs(3600)).arg("hpcc").finish();
+    run.assert_passed();
+    let report = run.file("hpccoutf.txt");
+    assert!(report.lines().any(|line| line == "Success=1"), "{report}");
+    assert!(report.lines().any(|line| line == "CommWorldProcs=4"), "{report}");
+    assert!(report.lines().any(|line| line == "MPIRandomAccess_Errors=0"), "{report}");
+    assert!(!report.contains("FAILED"), "{report}");
+}
+
+/// Runs LAMMPS's melt example on four ranks, and compares every energy with a run without Verve.
+pub fn lammps_melt(fabric: Fabric) {
+    let melt = ["lmp", "-log", "none", "-in", "/usr/share/lammps/examples/melt/in.melt"];
+    let mut alone = Command::new(Mpi::OpenMpi4.tool("mpiexec"));
+    alone.args(["--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", "4"]);
+    let alone = alone.args(["--mca", "mpi_yield_when_idle", "1"]).args(melt).output().unwrap();
+    let alone = String::from_utf8(alone.stdout).unwrap();
+    assert_eq!(energies(&alone).len(), 6, "{alone}");
+
+    let run = Run::new(4, fabric).args(melt).finish();
+    run.assert_passed();
+    assert!(run.stdout.contains("on 4 procs"), "{run}");
+    assert_eq!(energies(&run.stdout), energies(&alone));
+}
+
+fn energies(output: &str) -> Vec<&str> {
+    let table = output.lines().skip_while(|line| !line.trim_start().starts_with("Step")).skip(1);
+    table.take_while(|line| !line.starts_with("Loop time")).collect()
+}
+
+/// Runs NetPIPE's integrity mode between two ranks, with messages of up to `largest` bytes.
+pub fn netpipe_integrity(fabric: Fabric, largest: u64, options: &[&str]) {
+    let run = Run::new(2, fabric).args(["NPopenmpi", "-i", "-n", "3", "-u", &largest.to_string()]);
+    let run = run.args(options).finish();
+    let stats = run.assert_passed();
+    let checks: Vec<_> = run.stderr.lines().filter(|line| line.contains("-->")).collect();
+    assert!(checks.len() > 20, "{run}");
+    assert!(checks.iter().all(|check| check.ends_with("Integrity check passed")), "{run}");
+    assert!(stats.nic_bytes > 3 * largest, "{stats:?}");
+}

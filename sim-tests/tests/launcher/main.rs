@@ -1,0 +1,19 @@
+//! What `verve run` promises, whatever the job does.
+
+mod endings;
+mod errors;
+mod surroundings;
+mod terminal;
+
+use std::path::PathBuf;
+
+use sim_tests::{Fabric, Mpi, Run};
+
+fn actor(mpi: Mpi) -> PathBuf {
+    mpi.build("sim-tests/mpi/actor.c")
+}
+
+/// A native job on one node, whose ranks run a shell script.
+fn script(ranks: usize, text: &str) -> Run {
+    Run::new(ranks, Fabric::SharedMemory).args(["sh", "-c", text])
+}
