@@ -135,7 +135,7 @@ impl Pages {
     }
 
     /// Faults the pages in as pinning does, and so fails where it would.
-    pub fn populate(&self) -> Result<()> {
+    pub(crate) fn populate(&self) -> Result<()> {
         let advice =
             if self.writable { Advice::LinuxPopulateWrite } else { Advice::LinuxPopulateRead };
         let first = std::ptr::with_exposed_provenance_mut(self.first_page());

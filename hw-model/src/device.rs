@@ -7,12 +7,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rustix::event::{EventfdFlags, eventfd};
-use verve_driver::{Backend, Bar, Card, CardConfig, Device, DmaMemory};
+use verve_driver::{Backend, Bar, Card, CardConfig, Device, DmaMemory, Pages};
 use verve_spec::control::CONTROL_BAR;
 use verve_spec::doorbell::DOORBELL_BAR;
 
 use crate::profile::{self, Cycle};
-use crate::{Cluster, Memory, Rights};
+use crate::{Backing, Cluster, Memory, Rights};
 
 /// The shortest and the longest [`Device::pause`]. Between them, it ends with the next event.
 const PAUSE: RangeInclusive<Cycle> = 32..=12_500;
@@ -78,6 +78,16 @@ impl Device for InProcess {
             .map_err(cannot("share DMA memory with the card"))?;
         (self.cluster.lock().map(self.node, iova, memory, Rights::BOTH))
             .map_err(cannot("map DMA memory"))
+    }
+
+    fn pin(&self, iova: u64, pages: Pages) -> verve_driver::Result<()> {
+        let memory = Backing::Pinned {
+            process: verve_driver::sim::lend(pages)?,
+            address: pages.first_page() as u64,
+            bytes: pages.page_bytes(),
+        };
+        let rights = Rights { read: true, write: pages.is_writable() };
+        self.cluster.lock().map(self.node, iova, memory, rights).map_err(cannot("pin memory"))
     }
 
     fn unmap(&self, iova: u64, bytes: u64) -> verve_driver::Result<()> {

@@ -20,7 +20,7 @@ pub use card::CardKind;
 pub use cluster::Cluster;
 pub use device::SharedCluster;
 pub use error::{Error, Result, Violation};
-pub use pcie::{DmaFault, MapError, Memory, Rights, Timing};
+pub use pcie::{Backing, DmaFault, MapError, Memory, Rights, Timing};
 pub use server::{Figures, Monitor, Server, ServerError};
 pub use switch::{Faults, FaultsError, SwitchCounts, station};
 pub use trace::{Event, Record};

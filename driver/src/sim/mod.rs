@@ -17,6 +17,13 @@ use crate::{Bar, Device, DmaMemory, Error, Pages, Result, Shared};
 /// What a simulated IOMMU can map: 48 bits, clear of the addresses that x86 keeps for interrupts.
 pub const IOVAS: RangeInclusive<u64> = 1 << 32..=(1 << 48) - 1;
 
+/// The file through which a simulated card reaches `pages`. It works where copies between processes
+/// are denied, and reads nothing once the process has gone.
+pub fn lend(pages: Pages) -> Result<File> {
+    pages.populate()?;
+    File::options().read(true).write(true).open("/proc/self/mem").to("open this process's memory")
+}
+
 /// A connection to one simulated card.
 #[derive(Debug)]
 pub struct Simulator {
@@ -65,12 +72,10 @@ impl Device for Simulator {
     }
 
     fn pin(&self, iova: u64, pages: Pages) -> Result<()> {
-        pages.populate()?;
         let writable = pages.is_writable();
-        let memory = File::options().read(true).write(writable).open("/proc/self/mem");
         let (address, bytes) = (pages.first_page() as u64, pages.page_bytes() as u64);
         let request = Request::Pin { iova, address, bytes, writable };
-        self.call(&request, &[memory.to("open this process's memory")?.as_fd()]).map(drop)
+        self.call(&request, &[lend(pages)?.as_fd()]).map(drop)
     }
 
     fn unmap(&self, iova: u64, bytes: u64) -> Result<()> {

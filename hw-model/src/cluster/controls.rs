@@ -13,7 +13,7 @@ use verve_spec::limits::{CONTEXTS, LINE_BYTES};
 
 use super::Cluster;
 use crate::error::{Error, Result};
-use crate::pcie::{BarRequest, DmaFault, Memory, Rights, Timing, fits_bar, interrupt_message};
+use crate::pcie::{Backing, BarRequest, DmaFault, Rights, Timing, fits_bar, interrupt_message};
 use crate::profile::{Cycle, start_of};
 use crate::switch::{Faults, SwitchCounts};
 use crate::trace::Record;
@@ -74,7 +74,14 @@ impl Cluster {
     }
 
     /// Lets a card reach `memory` at `iova`. Both must be in whole pages.
-    pub fn map(&mut self, node: usize, iova: u64, memory: Memory, rights: Rights) -> Result<()> {
+    pub fn map(
+        &mut self,
+        node: usize,
+        iova: u64,
+        memory: impl Into<Backing>,
+        rights: Rights,
+    ) -> Result<()> {
+        let memory = memory.into();
         let bytes = memory.len();
         let iommu = &mut self.nodes[node].host.iommu;
         iommu.map(iova, memory, rights).map_err(|reason| Error::Map { iova, bytes, reason })

@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 
 use verve_spec::limits::{CONTEXTS, PAGE_BYTES};
 
-use super::Memory;
+use super::Backing;
 use crate::reference::{HostMemory, ReadFailed};
 
 /// Writes here are interrupts, as on x86. Nothing can be mapped here.
@@ -65,7 +65,7 @@ pub enum MapError {
 }
 
 struct Mapping {
-    memory: Memory,
+    memory: Backing,
     rights: Rights,
 }
 
@@ -98,7 +98,13 @@ impl Iommu {
         }
     }
 
-    pub fn map(&mut self, iova: u64, memory: Memory, rights: Rights) -> Result<(), MapError> {
+    pub fn map(
+        &mut self,
+        iova: u64,
+        memory: impl Into<Backing>,
+        rights: Rights,
+    ) -> Result<(), MapError> {
+        let memory = memory.into();
         let bytes = memory.len() as u64;
         let in_pages = bytes > 0 && (iova | bytes).is_multiple_of(PAGE_BYTES as u64);
         let range = iova..iova.checked_add(bytes).filter(|_| in_pages).ok_or(MapError::Pages)?;
@@ -121,7 +127,7 @@ impl Iommu {
     }
 
     /// The memory and the offset in it of an address.
-    fn translate(&self, iova: u64, write: bool) -> Option<(&Memory, usize)> {
+    fn translate(&self, iova: u64, write: bool) -> Option<(&Backing, usize)> {
         let (start, Mapping { memory, rights }) = self.mappings.range(..=iova).next_back()?;
         let allowed = if write { rights.write } else { rights.read };
         (allowed && iova - start < memory.len() as u64).then_some((memory, (iova - start) as usize))
@@ -145,7 +151,7 @@ impl HostMemory for Iommu {
                 self.block(iova, part.len(), false);
                 return Err(ReadFailed);
             };
-            memory.read(at, &mut into[part]);
+            memory.read(at, &mut into[part])?;
         }
         Ok(())
     }

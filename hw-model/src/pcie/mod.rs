@@ -4,6 +4,7 @@
 //! so a read of either side flushes the writes before it. Only completions change places, before
 //! they enter their queue.
 
+mod backing;
 mod iommu;
 mod memory;
 #[cfg(test)]
@@ -15,6 +16,7 @@ use std::collections::VecDeque;
 use fastrand::Rng;
 use verve_spec::limits::LINE_BYTES;
 
+pub use backing::Backing;
 pub use iommu::{DmaFault, MapError, Rights};
 pub(crate) use iommu::{Iommu, interrupt_message};
 pub use memory::Memory;

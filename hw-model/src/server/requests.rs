@@ -11,7 +11,7 @@ use verve_spec::limits::CONTEXTS;
 use super::{Client, Phase, Server, Token};
 use crate::device::bar_number;
 use crate::pcie::fits_bar;
-use crate::{Memory, Result, Rights};
+use crate::{Backing, Memory, Result, Rights};
 
 /// The most requests taken from one client at a time. It is more than a socket holds.
 const BURST: usize = 1024;
@@ -60,6 +60,14 @@ impl Server {
                 Err(format!("the control BAR has no word at {offset:#x}"))
             }
             (Some(node), Request::Map { iova, bytes }) => self.map(node, iova, bytes, files.pop()),
+            (Some(node), Request::Pin { iova, address, bytes, writable }) => {
+                let pinned = files.pop().map(|process| Backing::Pinned {
+                    process: process.into(),
+                    address,
+                    bytes: bytes as usize,
+                });
+                self.pin(node, iova, pinned, Rights { read: true, write: writable })
+            }
             (Some(node), Request::Unmap { iova, bytes }) => {
                 self.hear_others(node)?;
                 self.cluster.unmap(node, iova, bytes);
@@ -113,6 +121,12 @@ impl Server {
         let memory = Memory::of_file(file.as_fd(), 0, bytes as usize, true)
             .map_err(|cause| format!("cannot map the file: {cause}"))?;
         self.cluster.map(node, iova, memory, Rights::BOTH).map_err(|cause| cause.to_string())?;
+        Ok(0)
+    }
+
+    fn pin(&mut self, node: usize, iova: u64, pinned: Option<Backing>, rights: Rights) -> Reply {
+        let pinned = pinned.ok_or("no process's memory came with the mapping")?;
+        self.cluster.map(node, iova, pinned, rights).map_err(|cause| cause.to_string())?;
         Ok(0)
     }
 
