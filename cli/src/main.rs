@@ -1,5 +1,6 @@
 //! The `verve` command. Each subcommand is a module with its `Args` and a `main` that takes them.
 
+mod bench;
 mod error;
 mod run;
 
@@ -21,6 +22,9 @@ struct Cli {
 enum Command {
     /// Run an MPI or native program on one or more nodes
     Run(run::Args),
+    /// Measure the card or the host software
+    #[command(subcommand)]
+    Bench(bench::Args),
 
     // The processes that `verve run` starts.
     #[command(hide = true)]
@@ -34,6 +38,7 @@ enum Command {
 fn dispatch(command: Command) -> Result<ExitCode> {
     match command {
         Command::Run(args) => run::main(args),
+        Command::Bench(args) => bench::main(args),
         Command::Rank { folder } => run::rank::main(&folder),
         Command::Simulate(args) => run::simulator::main(&args),
         Command::Sweep { folder } => run::scratch::main(&folder),
