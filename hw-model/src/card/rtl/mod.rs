@@ -4,6 +4,8 @@
 
 mod ethernet;
 mod pcie;
+#[cfg(test)]
+mod tests;
 mod verilated;
 
 use self::ethernet::EthernetPort;
