@@ -115,7 +115,7 @@ fn bad_requests_are_refused_with_their_reason() {
     assert!(device.map(1 << 32, &memory).unwrap_err().to_string().contains("overlaps"));
     assert!(device.interrupt(64).unwrap_err().to_string().contains("no vector 64"));
     assert_eq!(device.read(1 << 20), u32::MAX);
-    assert_eq!(device.read(IDENTITY.offset()) >> 16, MAGIC.into());
+    assert_eq!(device.read(IDENTITY.offset()) >> 16, u32::from(MAGIC));
 }
 
 #[test]
