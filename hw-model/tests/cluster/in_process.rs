@@ -1,10 +1,11 @@
 use verve_driver::{Card, Context};
-use verve_model::CardKind::Reference;
+use verve_model::CardKind::{Reference, Rtl};
 use verve_model::{CardKind, Cluster, Error, Event, Record, SharedCluster};
 use verve_spec::limits::NODES;
 
 use crate::{QUEUE, SHAPE, send, stream};
 
+const PAIRS: [[CardKind; 2]; 3] = [[Reference; 2], [Rtl; 2], [Rtl, Reference]];
 const FAULTS: &str = "loss=0.02,dup=0.02,reorder=0.02,corrupt=0.02";
 
 fn open(cluster: &SharedCluster, node: usize) -> Context {
@@ -35,8 +36,6 @@ fn history(cards: [CardKind; 2], seed: u64) -> Vec<Record> {
     }
     records
 }
-
-const PAIRS: [[CardKind; 2]; 1] = [[Reference; 2]];
 
 #[test]
 fn a_run_repeats_from_its_seed_and_from_no_other() {
