@@ -122,7 +122,7 @@ impl Endpoint {
         Ok(())
     }
 
-    /// Cancels the oldest receive with this [`Token::id`]. False if none is waiting: one that has
+    /// Cancels a receive with this [`Token::id`]. False if none is waiting: one that has
     /// matched completes as usual.
     pub fn cancel(&mut self, id: u64) -> bool {
         self.rouse();

@@ -110,10 +110,16 @@ impl<T: Keyed> Log<T> {
     pub(super) fn remove(&mut self, position: Position) -> T {
         let entry = self.entries[position.0].take().expect("positions are of live entries");
         self.live -= 1;
+        if self.indexes.is_empty() {
+            // Otherwise the holes behind one old entry would push new ones out of a glance.
+            while self.entries.pop_if(|last| last.is_none()).is_some() {}
+            self.first = self.first.min(self.entries.len());
+        }
         while let Some(None) = self.entries.get(self.first) {
             self.first += 1;
         }
-        if self.entries.len() > 2 * self.live + SLACK {
+        if self.entries.len() > 2 * self.live + SLACK || self.live == 0 && !self.indexes.is_empty()
+        {
             self.close_up();
         }
         entry

@@ -10,21 +10,38 @@ mod tests;
 
 pub(super) use self::log::Position;
 use self::log::{Glance, Keyed, Log};
-use super::{Class, Envelope, Peer, Selector};
+use super::{Class, Peer, Selector};
+
+/// A list for each class, so that what waits in one is never in another's way.
+#[derive(Default)]
+pub(super) struct ByClass<T>(Vec<T>);
+
+impl<T: Default> ByClass<T> {
+    #[inline]
+    pub(super) fn of(&mut self, class: Class) -> &mut T {
+        let index = usize::from(class.0);
+        if index >= self.0.len() {
+            self.grow(index + 1);
+        }
+        &mut self.0[index]
+    }
+
+    #[cold]
+    fn grow(&mut self, classes: usize) {
+        self.0.resize_with(classes, T::default);
+    }
+
+    pub(super) fn all(&mut self) -> impl Iterator<Item = &mut T> {
+        self.0.iter_mut()
+    }
+}
 
 /// What matching sees of a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Label {
     pub(super) source: Peer,
-    pub(super) class: Class,
-    pub(super) tag: u64,
-}
 
-impl Label {
-    #[inline]
-    pub(super) fn new(source: Peer, envelope: Envelope) -> Label {
-        Label { source, class: envelope.class, tag: envelope.tag }
-    }
+    pub(super) tag: u64,
 }
 
 /// What a selector leaves open.
@@ -37,8 +54,9 @@ struct Shape {
 impl Shape {
     fn hash(self, label: Label) -> u32 {
         let source = if self.any_source { u32::MAX } else { label.source.0 };
-        let origin = u64::from(source) << 8 | u64::from(label.class.0);
-        mix(mix(origin ^ self.ignore.rotate_left(40)) ^ (label.tag & !self.ignore)) as u32
+
+        mix(mix(u64::from(source) ^ self.ignore.rotate_left(40)) ^ (label.tag & !self.ignore))
+            as u32
     }
 }
 
@@ -55,7 +73,6 @@ impl Selector {
     #[inline]
     fn takes(&self, label: Label) -> bool {
         (self.tag ^ label.tag) & !self.ignore == 0
-            && self.class == label.class
             && self.source.is_none_or(|source| source == label.source)
     }
 
@@ -66,7 +83,7 @@ impl Selector {
     /// Equal to the hash, in this selector's shape, of every label that it takes.
     fn hash(&self) -> u32 {
         let source = self.source.unwrap_or(Peer::SELF);
-        self.shape().hash(Label { source, class: self.class, tag: self.tag })
+        self.shape().hash(Label { source, tag: self.tag })
     }
 }
 

@@ -12,8 +12,7 @@ impl Labelled for (Label, u64) {
 
 /// The rule, written without the matcher's help.
 fn fits(selector: &Selector, label: &Label) -> bool {
-    selector.class == label.class
-        && (selector.source.is_none() || selector.source == Some(label.source))
+    (selector.source.is_none() || selector.source == Some(label.source))
         && selector.tag | selector.ignore == label.tag | selector.ignore
 }
 
@@ -22,17 +21,17 @@ fn take_first<T>(list: &mut Vec<T>, wanted: impl Fn(&T) -> bool) -> Option<T> {
 }
 
 fn random_label(rng: &mut Rng, tags: u64) -> Label {
-    Label { source: Peer(rng.u32(..3)), class: Class(rng.u8(..2)), tag: rng.u64(..tags) }
+    Label { source: Peer(rng.u32(..3)), tag: rng.u64(..tags) }
 }
 
 fn random_selector(rng: &mut Rng, tags: u64) -> Selector {
-    let Label { source, class, tag } = random_label(rng, tags);
+    let Label { source, tag } = random_label(rng, tags);
     let ignore = match rng.u8(..40) {
         0 => u64::MAX,
         1..4 => rng.u64(..16),
         _ => 0,
     };
-    Selector { class, source: (rng.u8(..4) > 0).then_some(source), tag, ignore }
+    Selector::tagged((rng.u8(..4) > 0).then_some(source), tag, ignore)
 }
 
 #[test]
@@ -94,7 +93,7 @@ fn work_per_match_does_not_grow_with_the_messages_waiting() {
         let (looks, mut unexpected) = (Cell::new(0), Unexpected::default());
         let mut tags: Vec<u64> = (0..count).map(|tag| tag << 32).collect();
         for &tag in &tags {
-            unexpected.push(Counted(Label { source: Peer(1), class: Class::TAGGED, tag }, &looks));
+            unexpected.push(Counted(Label { source: Peer(1), tag }, &looks));
         }
         let mut rng = Rng::with_seed(1);
         rng.shuffle(&mut tags);

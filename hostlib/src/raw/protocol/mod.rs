@@ -21,7 +21,7 @@ use self::{
 use super::{
     Address, Cause, Completion, Failure, Outcome, Peer, QUEUES, Token,
     frame::{Header, Kind},
-    matcher::{Posted, Unexpected},
+    matcher::{ByClass, Posted, Unexpected},
 };
 use crate::sys::span::Span;
 
@@ -57,8 +57,8 @@ struct Malformed;
 pub(super) struct Protocol {
     pub(super) peers: Peers,
     completions: VecDeque<Completion>,
-    posted: Posted<Target>,
-    unexpected: Unexpected<Arrival>,
+    posted: ByClass<Posted<Target>>,
+    unexpected: ByClass<Unexpected<Arrival>>,
     claimed: Slab<Arrival>,
     pools: Slab<Pool>,
     sends: Slab<Outgoing>,
@@ -74,8 +74,8 @@ impl Protocol {
         Protocol {
             peers: Peers::new(address),
             completions: VecDeque::new(),
-            posted: Posted::default(),
-            unexpected: Unexpected::default(),
+            posted: Default::default(),
+            unexpected: Default::default(),
             claimed: Slab::new(),
             pools: Slab::new(),
             sends: Slab::new(),
@@ -162,7 +162,7 @@ impl Protocol {
     /// The live peers whose death would fail something, or that the caller has asked about.
     pub(super) fn take_awaited(&mut self) -> Vec<Peer> {
         let senders = self.sends.iter().map(|(_, send)| send.peer);
-        for peer in self.posted.sources().chain(senders) {
+        for peer in self.posted.all().flat_map(|posted| posted.sources()).chain(senders) {
             self.peers[peer].awaited = true;
         }
         self.peers.take_awaited()

@@ -5,9 +5,10 @@ use std::mem;
 use super::{Malformed, Protocol, sending::Owed};
 use crate::{
     raw::{
-        Claim, Envelope, Error, Failure, Message, Outcome, Peer, Received, Result, Selector, Token,
+        Claim, Class, Envelope, Error, Failure, Message, Outcome, Peer, Received, Result, Selector,
+        Token,
         frame::{Announcement, Header},
-        matcher::{Label, Labelled, Position, Receive},
+        matcher::{Label, Labelled, Position, Posted, Receive},
     },
     sys::span::{Room, Span},
 };
@@ -97,7 +98,7 @@ impl Arrival {
 impl Labelled for Arrival {
     #[inline]
     fn label(&self) -> Label {
-        Label::new(self.source, self.envelope)
+        Label { source: self.source, tag: self.envelope.tag }
     }
 }
 
@@ -109,12 +110,12 @@ impl Protocol {
         room: Room,
         token: Token,
     ) -> Result<()> {
-        if let Some(position) = self.unexpected.find(selector) {
-            self.receive_unexpected(position, Landing::whole(room, Some(token)));
+        if let Some(position) = self.unexpected.of(selector.class).find(selector) {
+            self.receive_unexpected(selector.class, position, Landing::whole(room, Some(token)));
         } else {
             self.check_source(selector)?;
             let target = Target::Once { room, flags: token.flags };
-            self.posted.push(Receive { selector, id: token.id, target });
+            self.posted.of(selector.class).push(Receive { selector, id: token.id, target });
         }
         Ok(())
     }
@@ -126,20 +127,24 @@ impl Protocol {
         min_free: usize,
         token: Token,
     ) -> Result<()> {
-        if self.unexpected.find(selector).is_none() {
+        if self.unexpected.of(selector.class).find(selector).is_none() {
             self.check_source(selector)?;
         }
         let pool = Pool { rest: room, offset: 0, min_free, token, filling: 0, end: None };
         let pool = self.pools.insert(pool);
-        while let Some(position) = self.unexpected.find(selector) {
-            let length = self.unexpected.get(position).message().length;
+        while let Some(position) = self.unexpected.of(selector.class).find(selector) {
+            let length = self.unexpected.of(selector.class).get(position).message().length;
             let (landing, is_last) = self.carve(pool, length);
-            self.receive_unexpected(position, landing);
+            self.receive_unexpected(selector.class, position, landing);
             if is_last {
                 return Ok(());
             }
         }
-        self.posted.push(Receive { selector, id: token.id, target: Target::Pool(pool) });
+        self.posted.of(selector.class).push(Receive {
+            selector,
+            id: token.id,
+            target: Target::Pool(pool),
+        });
         if let Err(Error::Failed(failure)) = self.check_source(selector) {
             self.fail_receives(selector.source, failure);
         }
@@ -156,7 +161,7 @@ impl Protocol {
     }
 
     fn search(&mut self, selector: Selector) -> Result<Option<Position>> {
-        let found = self.unexpected.find(selector);
+        let found = self.unexpected.of(selector.class).find(selector);
         if found.is_none() {
             self.check_source(selector)?;
             if let Some(source) = selector.source {
@@ -167,12 +172,14 @@ impl Protocol {
     }
 
     pub(in crate::raw) fn probe(&mut self, selector: Selector) -> Result<Option<Message>> {
-        Ok(self.search(selector)?.map(|position| self.unexpected.get(position).message()))
+        Ok(self
+            .search(selector)?
+            .map(|position| self.unexpected.of(selector.class).get(position).message()))
     }
 
     pub(in crate::raw) fn claim(&mut self, selector: Selector) -> Result<Option<(Message, Claim)>> {
         Ok(self.search(selector)?.map(|position| {
-            let arrival = self.unexpected.remove(position);
+            let arrival = self.unexpected.of(selector.class).remove(position);
             (arrival.message(), Claim(self.claimed.insert(arrival) as u32))
         }))
     }
@@ -189,8 +196,8 @@ impl Protocol {
     }
 
     pub(in crate::raw) fn cancel(&mut self, id: u64) -> bool {
-        let Some(position) = self.posted.find_id(id) else { return false };
-        let receive = self.posted.remove(position);
+        let take = |posted: &mut Posted<Target>| posted.find_id(id).map(|at| posted.remove(at));
+        let Some(receive) = self.posted.all().find_map(take) else { return false };
         self.end_receive(receive, Outcome::Cancelled);
         true
     }
@@ -207,7 +214,7 @@ impl Protocol {
     #[inline(never)]
     fn keep(&mut self, source: Peer, header: Header, payload: Span<'_>) {
         let (envelope, body) = (header.envelope(), Body::copy_of(payload));
-        self.unexpected.push(Arrival { source, envelope, body });
+        self.unexpected.of(envelope.class).push(Arrival { source, envelope, body });
     }
 
     pub(super) fn on_announce(
@@ -220,7 +227,7 @@ impl Protocol {
         let arrival = Arrival { source, envelope, body };
         match self.match_posted(arrival.message()) {
             Some(landing) => self.land(arrival, landing),
-            None => self.unexpected.push(arrival),
+            None => self.unexpected.of(envelope.class).push(arrival),
         }
         Ok(())
     }
@@ -238,11 +245,13 @@ impl Protocol {
 
     #[inline(always)]
     fn match_posted(&mut self, message: Message) -> Option<Landing> {
-        let position = self.posted.find(Label::new(message.source, message.envelope))?;
-        if let Target::Pool(pool) = self.posted.get(position).target {
-            return Some(self.match_pool(position, pool, message.length));
+        let Message { source, envelope: Envelope { class, tag, .. }, length } = message;
+        let posted = self.posted.of(class);
+        let position = posted.find(Label { source, tag })?;
+        if let Target::Pool(pool) = posted.get(position).target {
+            return Some(self.match_pool(class, position, pool, length));
         }
-        let Receive { id, target: Target::Once { room, flags }, .. } = self.posted.remove(position)
+        let Receive { id, target: Target::Once { room, flags }, .. } = posted.remove(position)
         else {
             unreachable!("a receive that is no pool takes one message")
         };
@@ -250,10 +259,16 @@ impl Protocol {
     }
 
     #[inline(never)]
-    fn match_pool(&mut self, position: Position, pool: usize, length: usize) -> Landing {
+    fn match_pool(
+        &mut self,
+        class: Class,
+        position: Position,
+        pool: usize,
+        length: usize,
+    ) -> Landing {
         let (landing, is_last) = self.carve(pool, length);
         if is_last {
-            self.posted.remove(position);
+            self.posted.of(class).remove(position);
         }
         landing
     }
@@ -271,8 +286,8 @@ impl Protocol {
     }
 
     #[inline(never)]
-    fn receive_unexpected(&mut self, position: Position, landing: Landing) {
-        let arrival = self.unexpected.remove(position);
+    fn receive_unexpected(&mut self, class: Class, position: Position, landing: Landing) {
+        let arrival = self.unexpected.of(class).remove(position);
         self.land(arrival, landing);
     }
 
@@ -342,7 +357,9 @@ impl Protocol {
     }
 
     pub(super) fn fail_receives(&mut self, source: Option<Peer>, failure: Failure) {
-        for receive in self.posted.remove_from(source) {
+        let failed: Vec<_> =
+            self.posted.all().flat_map(|posted| posted.remove_from(source)).collect();
+        for receive in failed {
             self.end_receive(receive, Outcome::Failed(failure));
         }
     }
