@@ -199,6 +199,10 @@ package verve_pkg;
     entry_t entry;
   } ending_t;
 
+  function automatic logic is_verdict(status_e status);
+    return status inside {STATUS_ACCEPTED, STATUS_REFUSED, STATUS_NO_RECEIVER, STATUS_TOO_LONG};
+  endfunction
+
   // A completion that has been written.
   typedef struct packed {
     logic valid;

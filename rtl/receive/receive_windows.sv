@@ -25,8 +25,7 @@ module receive_windows
   window_t window, window_d;
   logic [31:0] seniority;
   psn_t lead;
-  logic earlier, unknown, expected, ahead, remembered;
-  fate_e fate;
+  logic numbered, earlier, unknown, expected, ahead, remembered, picks_up;
 
   state_table #(
       .state_t(window_t),
@@ -43,24 +42,18 @@ module receive_windows
   assign seniority = packet_i.header.incarnation - window.incarnation;
   assign lead = packet_i.header.psn - window.expected;
 
+  assign numbered = fate_i == FATE_NUMBERED;
   assign earlier = window.heard && seniority[31];
   assign unknown = !window.heard || packet_i.header.incarnation != window.incarnation;
   assign expected = packet_i.header.psn == window.expected;
   assign ahead = !lead[31] && !expected;
   assign remembered = &lead[31:$clog2(SEND_WINDOW)];
+  assign picks_up = numbered && !earlier && packet_i.header.oldest && (unknown || ahead);
 
   always_comb begin
-    if (fate_i != FATE_NUMBERED) fate = fate_i;
-    else if (earlier) fate = FATE_STRAY;
-    else if (packet_i.header.oldest && (unknown || ahead)) fate = FATE_PICKED_UP;
-    else if (unknown) fate = FATE_AHEAD;
-    else if (expected) fate = FATE_EXPECTED;
-    else if (ahead) fate = window.nak_sent ? FATE_AHEAD : FATE_FIRST_AHEAD;
-    else fate = remembered ? FATE_BEHIND : FATE_FAR_BEHIND;
-
     window_d = window;
-    if (fate == FATE_FIRST_AHEAD) window_d.nak_sent = 1'b1;
-    if (is_judged(fate)) begin
+    if (numbered && !unknown && ahead) window_d.nak_sent = 1'b1;
+    if (picks_up || (numbered && !unknown && expected)) begin
       window_d = '{
           heard: 1'b1,
           nak_sent: 1'b0,
@@ -71,7 +64,13 @@ module receive_windows
   end
 
   always_ff @(posedge clk_i) begin
-    fate_o <= fate;
+    if (!numbered) fate_o <= fate_i;
+    else if (earlier) fate_o <= FATE_STRAY;
+    else if (picks_up) fate_o <= FATE_PICKED_UP;
+    else if (unknown) fate_o <= FATE_AHEAD;
+    else if (expected) fate_o <= FATE_EXPECTED;
+    else if (ahead) fate_o <= window.nak_sent ? FATE_AHEAD : FATE_FIRST_AHEAD;
+    else fate_o <= remembered ? FATE_BEHIND : FATE_FAR_BEHIND;
     missing_o <= window.expected;
   end
 endmodule

@@ -186,7 +186,7 @@ module flight_lists
   always_ff @(posedge clk_i) begin
     ending_o <= '{
         valid: done && !step_q.sends,
-        status: returned.unreadable && step_q.kind != JOB_REJECT ? STATUS_BAD_ADDRESS : step_q.status,
+        status: returned.unreadable && is_verdict(step_q.status) ? STATUS_BAD_ADDRESS : step_q.status,
         ctx: descriptor_i.ctx,
         token: descriptor_i.token,
         entry: step_q.entry

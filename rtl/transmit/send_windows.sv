@@ -68,6 +68,7 @@ module send_windows
   // ---- Choosing an operation ----
 
   operation_t reading_q, changing_q;
+  logic [31:8] high_less_one_q;
   logic [5:0] resends_q;
   logic calm, numbered, full;
   node_t node;
@@ -101,13 +102,15 @@ module send_windows
     else if (answer_ready_o) reading_q.cause <= answer_i.nak ? NAK : ACK;
     else reading_q.cause <= NOTHING;
     changing_q <= reading_q;
+    high_less_one_q <= reading_q.psn[31:8] - 1'b1;
   end
 
   // ---- The protocol ----
 
   window_t window, window_d;
-  psn_t next_psn, position;
-  logic in_window, timed_out, gives_up, settles;
+  psn_t next_psn;
+  logic [$clog2(SEND_WINDOW)-1:0] position;
+  logic borrows, near, in_window, timed_out, gives_up, settles;
 
   state_table #(
       .state_t(window_t),
@@ -123,9 +126,12 @@ module send_windows
   );
 
   assign next_psn = window.oldest + psn_t'(window.unsettled);
-  assign position = changing_q.psn - window.oldest;
-  assign in_window = position >> $clog2(SEND_WINDOW) == 0 && packets_t'(position[7:0]) < window.unsettled;
-  assign settles = changing_q.cause == ACK && in_window && position[7:0] <= changing_q.run;
+
+  // The answer's place in the window. Comparing the high bits both ways is quicker than a long borrow.
+  assign {borrows, position} = 9'(changing_q.psn[7:0]) - 9'(window.oldest[7:0]);
+  assign near = borrows ? window.oldest[31:8] == high_less_one_q : window.oldest[31:8] == changing_q.psn[31:8];
+  assign in_window = near && packets_t'(position) < window.unsettled;
+  assign settles = changing_q.cause == ACK && in_window && position <= changing_q.run;
 
   // The first tick may come at once, so a time-out takes one more than twice its multiple.
   assign timed_out = changing_q.cause == TICK && window.unsettled != 0
@@ -162,10 +168,10 @@ module send_windows
       ACK: begin
         job_valid_o = settles;
         job_o.kind  = JOB_SETTLE;
-        job_o.count = packets_t'(position[7:0]) + 1'b1;
+        job_o.count = packets_t'(position) + 1'b1;
         if (settles) begin
           window_d.oldest = changing_q.psn + 1'b1;
-          window_d.unsettled = window.unsettled + ~packets_t'(position[7:0]);
+          window_d.unsettled = window.unsettled + ~packets_t'(position);
           window_d.timeouts = '0;
           window_d.ticks = '0;
         end
@@ -191,24 +197,23 @@ module send_windows
 
   // ---- What follows from it ----
 
-  // A submission cannot see the one before it, so a window counts as full one packet early.
-  localparam int unsigned FULL = SEND_WINDOW - 1;
+  logic fills, frees, marked_full, resends_begun_q, window_opened_q;
 
-  logic frees, resends_begun_q, window_opened_q;
-
-  assign frees = (settles && (window.unsettled != packets_t'(SEND_WINDOW) || position[7:0] != 0))
-      || (timed_out && gives_up);
+  assign fills = changing_q.cause == PACKET && window.unsettled == packets_t'(SEND_WINDOW - 1);
+  assign frees = settles || (timed_out && gives_up);
+  assign full = marked_full || (fills && changing_q.node == submission_i.node);
   assign admission_o.window_opened = window_opened_q;
   assign busy_o = reading_q.cause != NOTHING;
 
+  // Apart from the table, because a submission must know at once.
   lut_ram #(.DEPTH(NODES)) full_windows (
       .clk_i,
       .clear_i(rst_i),
-      .write_i(changing_q.cause != NOTHING),
+      .write_i(fills || frees),
       .write_address_i(changing_q.node),
-      .item_i(changing_q.cause == PACKET ? window.unsettled >= packets_t'(FULL - 1) : window.unsettled >= packets_t'(FULL) && !frees),
+      .item_i(fills),
       .read_address_i(submission_i.node),
-      .item_o(full)
+      .item_o(marked_full)
   );
 
   always_ff @(posedge clk_i) begin

@@ -51,6 +51,7 @@ module frame_builder
     logic is_inline;
     logic sealed;  // The frame is a packet, and ends in a CRC.
     logic loops;
+    logic muted;  // The card was switched off when the frame began.
     logic [6:0] payload_bytes;
     frame_beat_t frame;
   } plan_t;
@@ -93,6 +94,7 @@ module frame_builder
           is_inline: send_i.opcode == OPCODE_SEND_INLINE,
           sealed: answer_valid_i || !is_frame,
           loops: peer_node_o == settings_i.position.node && (answer_valid_i || !is_frame),
+          muted: !settings_i.enabled,
           payload_bytes: '0,
           frame: answer_valid_i || kind == PACKET_KIND_VOID ? {1'b1, 7'(MIN_FRAME_BYTES)} : {1'b0, 7'(LINE_BYTES)}
       };
@@ -192,7 +194,7 @@ module frame_builder
       length_sum_q <= checksum_add(own_sum_q, 16'(frame_length_q));
       peer_sum_q   <= peer_i.ip_sum;
     end
-    if (rst_i) filled_q.valid <= 1'b0;
+    if (rst_i || plan_q.muted) filled_q.valid <= 1'b0;
   end
 
   // ---- Sealing ----

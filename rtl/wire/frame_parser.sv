@@ -143,7 +143,7 @@ module frame_parser
               && header_q.node < 16'(NODES),
           overrun: overrun_q,
           answer: header_q.kind inside {PACKET_KIND_ACK, PACKET_KIND_NAK},
-          heedless: header_q.kind == PACKET_KIND_ACK && !(header_q.verdict inside {[STATUS_ACCEPTED : STATUS_TOO_LONG]})
+          heedless: header_q.kind == PACKET_KIND_ACK && !is_verdict(header_q.verdict)
       };
       expected_crc_q <= ~stated_crc_q;
       claimed_ip_q <= source_ip_q;
