@@ -24,3 +24,8 @@ pub use pcie::{DmaFault, MapError, Memory, Rights, Timing};
 pub use server::{Figures, Monitor, Server, ServerError};
 pub use switch::{Faults, FaultsError, SwitchCounts, station};
 pub use trace::{Event, Record};
+
+/// Runs the manual's example as a test.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/simulator.md")]
+struct Manual;

@@ -85,6 +85,19 @@ struct Card {
     std::string failure;
 
     explicit Card(uint32_t seed) : context{seed} {}
+
+    // Evaluates the RTL with its clock at `level`, unless it has failed.
+    void clock(bool level) {
+        if (!failure.empty()) return;
+        top.clk_i = level;
+        try {
+            top.eval();
+            if (!printed.empty()) std::fputs(printed.c_str(), stderr);
+        } catch (const std::exception& error) {
+            failure = printed.empty() ? error.what() : printed;
+        }
+        printed.clear();
+    }
 };
 
 // Verilator's seeds, and its list of contexts, belong to the whole process.
@@ -115,8 +128,7 @@ Card* verve_rtl_new(uint32_t seed) noexcept {
     Card* card = new Card{seed};
     // The first evaluation draws the remaining random values. Assertions would only see those.
     card->context.assertOn(false);
-    card->top.clk_i = 0;
-    card->top.eval();
+    card->clock(false);
     card->context.assertOn(true);
     return card;
 }
@@ -129,27 +141,16 @@ void verve_rtl_delete(Card* card) noexcept {
 
 // Runs one cycle. The handshakes in `out` are those of this cycle's edge; `idle` and the alarm
 // are those after it. Returns the message of an assertion that failed, or null.
-const char* verve_rtl_cycle(Card* card, const Inputs* in, Outputs* out) noexcept try {
-    Vverve_card& top = card->top;
+const char* verve_rtl_cycle(Card* card, const Inputs* in, Outputs* out) noexcept {
     Verilated::threadContextp(&card->context);
-    drive(top, *in);
-    top.clk_i = 0;
-    top.eval();
-    sample(top, *out);
-    top.clk_i = 1;
-    top.eval();
-    copy(out->idle, top.idle_o);
-    copy(out->alarm_set, top.alarm_set_o);
-    copy(out->alarm, top.alarm_o);
-    if (!printed.empty()) {
-        std::fputs(printed.c_str(), stderr);
-        printed.clear();
-    }
-    return nullptr;
-} catch (const std::exception& error) {
-    card->failure = printed.empty() ? error.what() : printed;
-    printed.clear();
-    return card->failure.c_str();
+    drive(card->top, *in);
+    card->clock(false);
+    sample(card->top, *out);
+    card->clock(true);
+    copy(out->idle, card->top.idle_o);
+    copy(out->alarm_set, card->top.alarm_set_o);
+    copy(out->alarm, card->top.alarm_o);
+    return card->failure.empty() ? nullptr : card->failure.c_str();
 }
 
 }  // extern "C"

@@ -91,3 +91,15 @@ fn a_request_needs_bus_mastering() {
     host.bus_master = false;
     assert_eq!(watch(&mut host, true, &[Read { last: true }]), Err(Violation::NotBusMaster));
 }
+
+#[test]
+fn a_failed_assertion_is_an_error_that_names_it() {
+    let (mut model, mut pins) = (Verilated::new(1), Pins::default());
+    pins.inputs.reset = true;
+    model.cycle(&mut pins).unwrap();
+    pins.inputs.reset = false;
+    // The last beat of a failed completion, for a read that the card never made.
+    (pins.inputs.dma_completion_valid, pins.inputs.dma_completion) = (true, 0b11 << 21);
+    let failure = (0..10).try_for_each(|_| model.cycle(&mut pins)).unwrap_err().to_string();
+    assert!(failure.contains("only_reads_are_answered") && failure.contains(".sv:"), "{failure}");
+}

@@ -88,7 +88,7 @@ impl Verilated {
         if failure.is_null() {
             return Ok(());
         }
-        // SAFETY: the card keeps the message until its next cycle.
+        // SAFETY: the card keeps the message for as long as it lives.
         let message = unsafe { CStr::from_ptr(failure) };
         Err(Violation::Assertion(message.to_string_lossy().trim().into()))
     }
