@@ -8,17 +8,18 @@ use std::collections::HashMap;
 use std::fmt;
 use std::ops::RangeInclusive;
 
+use verve_spec::limits::{CONTEXTS, FIRST_USER_CONTEXT, NODES};
+
 pub use text::ParseCapabilityError;
 
 /// How many nodes a fabric can have.
-pub const MAX_NODES: usize = 1024;
+pub const MAX_NODES: usize = NODES;
 
 /// The contexts that processes can hold. Contexts 0 and 1 are the system's.
-pub const USER_CONTEXTS: RangeInclusive<u8> = 2..=63;
+pub const USER_CONTEXTS: RangeInclusive<u8> = FIRST_USER_CONTEXT..=CONTEXTS as u8 - 1;
 
 /// How many processes of a job one node can hold.
-pub const MAX_PROCESSES_PER_NODE: usize =
-    (*USER_CONTEXTS.end() - *USER_CONTEXTS.start()) as usize + 1;
+pub const MAX_PROCESSES_PER_NODE: usize = CONTEXTS - FIRST_USER_CONTEXT as usize;
 
 /// A virtual process id: a process's number in its job, counted from 0.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -163,9 +164,7 @@ fn checked_node(number: usize) -> Result<u16, CapabilityError> {
 fn checked_context(number: usize) -> Result<u8, CapabilityError> {
     match u8::try_from(number) {
         Ok(context) if USER_CONTEXTS.contains(&context) => Ok(context),
-        Ok(context) if context < *USER_CONTEXTS.start() => {
-            Err(CapabilityError::SystemContext(context))
-        }
+        Ok(context) if context < FIRST_USER_CONTEXT => Err(CapabilityError::SystemContext(context)),
         _ => Err(CapabilityError::NoSuchContext),
     }
 }

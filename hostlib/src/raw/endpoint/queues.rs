@@ -69,6 +69,8 @@ impl Endpoint {
     }
 
     /// Lends a queue's next message to `read`, and frees its slot. One sender's come in order.
+    ///
+    /// Once the node's service has gone, an empty queue is an error.
     pub fn receive_from_queue<T>(
         &mut self,
         queue: QueueId,
@@ -83,8 +85,9 @@ impl Endpoint {
             Some((source, bytes)) => Some(read(source, bytes)),
             None => self.protocol.receive_from_queue(queue, read),
         };
-        if result.is_some() {
-            self.follow_up();
+        match result {
+            Some(_) => self.follow_up(),
+            None => self.protocol.check_whole()?,
         }
         Ok(result)
     }

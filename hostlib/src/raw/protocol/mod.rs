@@ -159,6 +159,12 @@ impl Protocol {
         self.fail_receives(None, failure);
     }
 
+    /// Fails once the endpoint has broken down.
+    #[inline]
+    pub(super) fn check_whole(&self) -> super::Result<()> {
+        self.breakdown.map_or(Ok(()), |failure| Err(failure.into()))
+    }
+
     /// The live peers whose death would fail something, or that the caller has asked about.
     pub(super) fn take_awaited(&mut self) -> Vec<Peer> {
         let senders = self.sends.iter().map(|(_, send)| send.peer);

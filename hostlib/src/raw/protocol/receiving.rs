@@ -156,7 +156,7 @@ impl Protocol {
     fn check_source(&self, selector: Selector) -> Result<()> {
         match selector.source {
             Some(source) => self.peers.live(source).map(drop),
-            None => self.breakdown.map_or(Ok(()), |failure| Err(failure.into())),
+            None => self.check_whole(),
         }
     }
 

@@ -1,0 +1,225 @@
+//! The endpoint as a job's threads share it: one lock, the VPIDs, and the operations under way.
+
+use std::mem;
+use std::time::{Duration, Instant};
+
+use parking_lot::MutexGuard;
+use slab::Slab;
+
+use crate::raw::{self, Address, Endpoint, Failure, Outcome, Peer, Token};
+use crate::{Error, Result, Vpid};
+
+/// An operation whose outcome has not been collected.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ticket(usize);
+
+impl Ticket {
+    /// What the endpoint knows the operation by.
+    pub fn id(self) -> u64 {
+        self.0 as u64
+    }
+}
+
+enum Operation {
+    Pending,
+    /// Pending, and nobody will collect the outcome.
+    Forgotten,
+    Done(Outcome),
+}
+
+pub(crate) struct Engine {
+    pub endpoint: Endpoint,
+    /// Indexed by VPID.
+    peers: Vec<Peer>,
+    /// Indexed by peer.
+    vpids: Vec<Option<Vpid>>,
+    operations: Slab<Operation>,
+}
+
+impl Engine {
+    /// An engine whose first VPIDs are `members`.
+    pub fn new(endpoint: Endpoint, members: &[Address]) -> Result<Self> {
+        let mut engine =
+            Self { endpoint, peers: Vec::new(), vpids: Vec::new(), operations: Slab::new() };
+        for address in members {
+            engine.add_peer(address)?;
+        }
+        Ok(engine)
+    }
+
+    pub fn add_peer(&mut self, address: &Address) -> Result<Vpid> {
+        let peer = self.endpoint.add_peer(address)?;
+        Ok(self.vpid(peer))
+    }
+
+    #[inline]
+    pub fn peer(&self, vpid: Vpid) -> Result<Peer> {
+        match self.peers.get(vpid.index()) {
+            Some(&peer) => Ok(peer),
+            None => Err(Error::BadVpid { vpid, known: self.peers.len() }),
+        }
+    }
+
+    /// The peer's VPID. A stranger gets the next free one.
+    pub fn vpid(&mut self, peer: Peer) -> Vpid {
+        if self.vpids.len() <= peer.index() {
+            self.vpids.resize(peer.index() + 1, None);
+        }
+        *self.vpids[peer.index()].get_or_insert_with(|| {
+            self.peers.push(peer);
+            Vpid(self.peers.len() as u32 - 1)
+        })
+    }
+
+    pub fn failure(&mut self, failure: Failure) -> Error {
+        Error::Peer { vpid: self.vpid(failure.peer), failure }
+    }
+
+    /// Calls the endpoint, and names the VPID if the call fails because of a peer.
+    #[inline]
+    pub fn call<T>(&mut self, call: impl FnOnce(&mut Endpoint) -> raw::Result<T>) -> Result<T> {
+        call(&mut self.endpoint).map_err(|error| match error {
+            raw::Error::Failed(failure) => self.failure(failure),
+            other => other.into(),
+        })
+    }
+
+    /// Starts an operation. `start` returns whether a completion with its token will follow.
+    #[inline]
+    pub fn start(
+        &mut self,
+        start: impl FnOnce(&mut Endpoint, Token) -> raw::Result<bool>,
+    ) -> Result<Option<Ticket>> {
+        let token = Ticket(self.operations.vacant_key()).id().into();
+        let pending = self.call(|endpoint| start(endpoint, token))?;
+        Ok(pending.then(|| Ticket(self.operations.insert(Operation::Pending))))
+    }
+
+    #[cfg(test)]
+    pub fn operations(&self) -> usize {
+        self.operations.len()
+    }
+
+    pub fn is_done(&self, ticket: Ticket) -> bool {
+        matches!(self.operations[ticket.0], Operation::Done(_))
+    }
+
+    /// The operation's outcome, if it has one. That uses up the ticket.
+    pub fn collect(&mut self, ticket: Ticket) -> Option<Outcome> {
+        let Operation::Done(outcome) = self.operations[ticket.0] else { return None };
+        self.operations.remove(ticket.0);
+        Some(outcome)
+    }
+
+    /// Gives up the ticket of an operation that borrows nothing.
+    pub fn forget(&mut self, ticket: Ticket) {
+        if self.collect(ticket).is_none() {
+            self.operations[ticket.0] = Operation::Forgotten;
+        }
+    }
+
+    /// Moves messages once. Returns whether anything happened.
+    pub fn progress(&mut self) -> bool {
+        self.endpoint.progress() | self.file_completions()
+    }
+
+    fn file_completions(&mut self) -> bool {
+        let mut any = false;
+        while let Some(completion) = self.endpoint.next_completion() {
+            let key = completion.token.id as usize;
+            let done = Operation::Done(completion.outcome);
+            if let Operation::Forgotten = mem::replace(&mut self.operations[key], done) {
+                self.operations.remove(key);
+            }
+            any = true;
+        }
+        any
+    }
+}
+
+/// Makes progress until `ready` gives a value. Other threads get the lock between turns.
+pub(crate) fn wait<T>(
+    engine: &mut MutexGuard<Engine>,
+    mut ready: impl FnMut(&mut Engine) -> Option<T>,
+) -> T {
+    engine.file_completions();
+    loop {
+        if let Some(value) = ready(engine) {
+            return value;
+        }
+        turn(engine, None);
+    }
+}
+
+/// Like [`wait`], but gives up after `timeout`. Even with none to spare, it makes progress once.
+pub(crate) fn wait_timeout<T>(
+    engine: &mut MutexGuard<Engine>,
+    timeout: Duration,
+    mut ready: impl FnMut(&mut Engine) -> Option<T>,
+) -> Option<T> {
+    engine.progress();
+    let mut start = None;
+    loop {
+        let value = ready(engine);
+        if value.is_some() || timeout.is_zero() {
+            return value;
+        }
+        let left = timeout.checked_sub(start.get_or_insert_with(Instant::now).elapsed())?;
+        turn(engine, Some(left));
+    }
+}
+
+/// No wake-up is lost: the caller's check, the idle turn and the making of the `Sleep` happen under
+/// one hold of the lock, and whatever happens later ends that `Sleep`.
+fn turn(engine: &mut MutexGuard<Engine>, timeout: Option<Duration>) {
+    let sleep = if engine.progress() { None } else { engine.endpoint.rest() };
+    match sleep {
+        Some(sleep) => MutexGuard::unlocked(engine, || sleep.sleep(timeout)),
+        None => MutexGuard::bump(engine),
+    }
+}
+
+/// Operations that nobody waits for one by one, and the first of them that failed.
+#[derive(Debug, Default)]
+pub(crate) struct Backlog {
+    tickets: Vec<Ticket>,
+    sweep_at: usize,
+    failure: Option<Failure>,
+}
+
+impl Backlog {
+    pub fn tickets(&self) -> &[Ticket] {
+        &self.tickets
+    }
+
+    /// Adds an operation, and now and then drops the finished ones, at constant cost on average.
+    pub fn push(&mut self, engine: &mut Engine, ticket: Ticket) {
+        if self.tickets.len() >= self.sweep_at {
+            engine.file_completions();
+            self.tickets.retain(|&ticket| {
+                engine.collect(ticket).inspect(|outcome| note(&mut self.failure, outcome)).is_none()
+            });
+            self.sweep_at = 2 * self.tickets.len() + 16;
+        }
+        self.tickets.push(ticket);
+    }
+
+    /// Waits for every operation, and reports the first failure.
+    pub fn drain(&mut self, engine: &mut MutexGuard<Engine>) -> Result<()> {
+        for ticket in self.tickets.drain(..) {
+            note(&mut self.failure, &wait(engine, |engine| engine.collect(ticket)));
+        }
+        self.check(engine)
+    }
+
+    /// Reports the first failure that was noticed since the last report.
+    pub fn check(&mut self, engine: &mut Engine) -> Result<()> {
+        self.failure.take().map_or(Ok(()), |failure| Err(engine.failure(failure)))
+    }
+}
+
+fn note(first: &mut Option<Failure>, outcome: &Outcome) {
+    if let Outcome::Failed(failure) = outcome {
+        first.get_or_insert(*failure);
+    }
+}

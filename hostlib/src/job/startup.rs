@@ -1,0 +1,86 @@
+//! From a launcher's ranks to an open endpoint that knows every member's address.
+
+use std::collections::HashMap;
+use std::env;
+
+use crate::capability::{MAX_NODES, MAX_PROCESSES_PER_NODE, USER_CONTEXTS};
+use crate::pmi::{Client, PmiError};
+use crate::raw::{Address, Config, Endpoint};
+use crate::{Capability, Error, Location, Result, Vpid};
+
+/// What a process publishes in place of an address, so that the others do not wait for it.
+const FAILED: &str = "failed";
+
+/// When a job opens the card that its environment names.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Card {
+    IfNeeded,
+    Always,
+}
+
+pub(super) fn alone(config: Config, card: Card) -> Result<(Endpoint, Vec<Address>)> {
+    let nodes = [config.node];
+    check_placement(&nodes)?;
+    let endpoint = open(config, card, &nodes)?;
+    let address = endpoint.address();
+    Ok((endpoint, vec![address]))
+}
+
+/// The members first agree on their nodes, which decide whether they need cards, and then swap
+/// addresses.
+pub(super) fn together(
+    launcher: &mut Client,
+    mut config: Config,
+    card: Card,
+) -> Result<(Endpoint, Vec<Address>)> {
+    if env::var_os(Config::NODE).is_none_or(|node| node.is_empty()) {
+        config.node = launcher.nodes()?.ok_or(Error::UnknownNode)?[launcher.rank()].into();
+    }
+    let nodes = launcher.exchange("verve-node", &config.node.to_string())?;
+    let nodes = nodes.into_iter().map(|node| node.parse().or(Err(PmiError::Protocol(node))));
+    let nodes = nodes.collect::<Result<Vec<u32>, _>>()?;
+    check_placement(&nodes)?;
+
+    let endpoint = open(config, card, &nodes);
+    let own = endpoint.as_ref().map_or(FAILED.into(), |endpoint| endpoint.address().to_string());
+    let published = launcher.exchange("verve-address", &own);
+    let endpoint = endpoint?;
+    let members = published?.into_iter().zip(0..).map(|(word, vpid)| match word.as_str() {
+        FAILED => Err(Error::PeerDidNotStart(Vpid(vpid))),
+        address => Ok(address.parse()?),
+    });
+    Ok((endpoint, members.collect::<Result<_>>()?))
+}
+
+fn check_placement(nodes: &[u32]) -> Result<()> {
+    let mut nodes = nodes.to_vec();
+    nodes.sort_unstable();
+    nodes.chunk_by(u32::eq).try_for_each(|ranks| match (ranks[0], ranks.len()) {
+        (node, _) if node as usize >= MAX_NODES => Err(Error::BadNode(node)),
+        (node, ranks) if ranks > MAX_PROCESSES_PER_NODE => Err(Error::TooManyRanks { node, ranks }),
+        _ => Ok(()),
+    })
+}
+
+fn open(mut config: Config, card: Card, nodes: &[u32]) -> Result<Endpoint> {
+    if card == Card::IfNeeded && nodes.iter().all(|&node| node == config.node) {
+        config.service = None;
+    }
+    Ok(Endpoint::open(&config)?)
+}
+
+/// The capability of `members[rank]`.
+pub(super) fn capability(members: &[Address], rank: usize) -> Result<Capability> {
+    let mut unused = HashMap::new();
+    let locate = |address: &Address| {
+        let context = match address.context() {
+            Some(context) => context.try_into().ok(),
+            None => unused.entry(address.node()).or_insert(USER_CONTEXTS).next(),
+        };
+        // A number that does not fit becomes one that `Capability::new` refuses.
+        let node = address.node().try_into().unwrap_or(u16::MAX);
+        Location { node, context: context.unwrap_or(u8::MAX) }
+    };
+    let locations: Vec<_> = members.iter().map(locate).collect();
+    Ok(Capability::new(locations[rank], locations)?)
+}

@@ -1,0 +1,141 @@
+//! A scope's record of its operations.
+
+use std::cell::RefCell;
+use std::mem::{self, ManuallyDrop};
+use std::time::Duration;
+
+use parking_lot::MutexGuard;
+use slab::Slab;
+
+use crate::engine::{Backlog, Engine, Ticket, wait, wait_timeout};
+use crate::raw::Outcome;
+use crate::{Job, Result};
+
+/// Every operation of a scope whose outcome has not been collected. Dropping it ends them all.
+#[derive(Debug)]
+pub(super) struct Ledger<'job> {
+    job: &'job Job,
+    entries: RefCell<Entries>,
+}
+
+#[derive(Debug, Default)]
+struct Entries {
+    /// Those that have a handle, or whose handle was leaked.
+    held: Slab<(Ticket, Direction)>,
+    /// Those whose handle was dropped.
+    sends: Backlog,
+    cancelled: Backlog,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Direction {
+    In,
+    Out,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Exit {
+    Finished,
+    Early,
+}
+
+impl Entries {
+    fn let_go(&mut self, engine: &mut Engine, (ticket, direction): (Ticket, Direction)) {
+        match direction {
+            Direction::Out => self.sends.push(engine, ticket),
+            Direction::In => {
+                engine.endpoint.cancel(ticket.id());
+                self.cancelled.push(engine, ticket);
+            }
+        }
+    }
+
+    #[inline]
+    fn is_empty(&self) -> bool {
+        self.held.is_empty()
+            && self.sends.tickets().is_empty()
+            && self.cancelled.tickets().is_empty()
+    }
+}
+
+impl<'job> Ledger<'job> {
+    #[inline]
+    pub fn new(job: &'job Job) -> Self {
+        Self { job, entries: RefCell::default() }
+    }
+
+    /// Cancels the receives, waits for the sends, and reports the first that failed unobserved.
+    #[inline]
+    pub fn finish(&self) -> Result<()> {
+        self.settle(Exit::Finished)
+    }
+
+    pub fn enter(&self, ticket: Ticket, direction: Direction) -> Handle<'_> {
+        let key = self.entries.borrow_mut().held.insert((ticket, direction));
+        Handle { ledger: self, key, ticket }
+    }
+
+    #[inline]
+    fn settle(&self, exit: Exit) -> Result<()> {
+        if self.entries.borrow().is_empty() { Ok(()) } else { self.drain(exit) }
+    }
+
+    fn drain(&self, exit: Exit) -> Result<()> {
+        let mut entries = self.entries.borrow_mut();
+        let mut engine = self.job.lock();
+        for (_, leaked) in mem::take(&mut entries.held) {
+            entries.let_go(&mut engine, leaked);
+        }
+        if exit == Exit::Early {
+            for ticket in entries.sends.tickets() {
+                engine.endpoint.detach(ticket.id());
+            }
+        }
+        // Nobody wanted these messages, so it is no failure that their sender is lost.
+        entries.cancelled.drain(&mut engine).ok();
+        entries.sends.drain(&mut engine)
+    }
+}
+
+impl Drop for Ledger<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        // Anything left means that the scope is already failing, with an earlier error.
+        self.settle(Exit::Early).ok();
+    }
+}
+
+/// The right to collect one entry of a ledger.
+#[derive(Debug)]
+pub(super) struct Handle<'scope> {
+    ledger: &'scope Ledger<'scope>,
+    key: usize,
+    ticket: Ticket,
+}
+
+impl<'scope> Handle<'scope> {
+    pub fn cancel(&self) {
+        self.ledger.job.lock().endpoint.cancel(self.ticket.id());
+    }
+
+    pub fn test_for(&self, timeout: Duration) -> bool {
+        let done = |engine: &mut Engine| engine.is_done(self.ticket).then_some(());
+        wait_timeout(&mut self.ledger.job.lock(), timeout, done).is_some()
+    }
+
+    pub fn wait(self) -> (Outcome, MutexGuard<'scope, Engine>) {
+        let Self { ledger, key, ticket } = *ManuallyDrop::new(self);
+        let mut engine = ledger.job.lock();
+        let outcome = wait(&mut engine, |engine| engine.collect(ticket));
+        ledger.entries.borrow_mut().held.remove(key);
+        (outcome, engine)
+    }
+}
+
+impl Drop for Handle<'_> {
+    fn drop(&mut self) {
+        let mut entries = self.ledger.entries.borrow_mut();
+        let entry = entries.held.remove(self.key);
+        entries.let_go(&mut self.ledger.job.lock(), entry);
+    }
+}

@@ -1,0 +1,207 @@
+//! Transfers on borrowed buffers.
+//!
+//! The endpoint keeps a pointer to a buffer until the operation completes. That is sound because the
+//! buffer is borrowed for `'scope`, every operation is entered in its scope's ledger, and [`run`]
+//! neither returns nor unwinds before the ledger is empty. No handle's destructor is relied on.
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+use std::ptr;
+use std::time::Duration;
+
+use super::ledger::{Direction, Handle, Ledger};
+use super::{Cancellation, Claim, Header, Message, Port, RecvError, Source, Tag, select};
+use crate::engine::Engine;
+use crate::raw::{self, Endpoint, Envelope, Mode, Outcome, Sent, Token};
+use crate::{Error, Result, Vpid};
+
+#[inline]
+pub(super) fn run<'env, T>(
+    port: Port<'env>,
+    body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<T>,
+) -> Result<T> {
+    let ledger = Ledger::new(port.job);
+    let scope = Scope { port, ledger: &ledger, invariant: PhantomData };
+    let value = body(&scope)?;
+    ledger.finish()?;
+    Ok(value)
+}
+
+/// Starts transfers that end before [`Port::scope`] returns. Each thread opens its own.
+///
+#[doc = include_str!("misuse.md")]
+#[derive(Debug)]
+pub struct Scope<'scope, 'env: 'scope> {
+    port: Port<'env>,
+    ledger: &'scope Ledger<'scope>,
+    /// Stops `'scope` from shrinking to fit a buffer that dies inside the scope.
+    invariant: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
+}
+
+impl<'scope> Scope<'scope, '_> {
+    /// Starts to send `bytes`. The send is complete once they will arrive even if this process exits.
+    #[inline]
+    pub fn send(&self, to: Vpid, tag: u64, bytes: &'scope [u8]) -> Result<Outgoing<'scope>> {
+        self.start_send(to, tag, bytes, Mode::Standard)
+    }
+
+    /// Starts to send `bytes`. The send is complete only once a receive has taken them.
+    pub fn send_sync(&self, to: Vpid, tag: u64, bytes: &'scope [u8]) -> Result<Outgoing<'scope>> {
+        self.start_send(to, tag, bytes, Mode::Synchronous)
+    }
+
+    #[inline]
+    fn start_send(
+        &self,
+        to: Vpid,
+        tag: u64,
+        bytes: &'scope [u8],
+        mode: Mode,
+    ) -> Result<Outgoing<'scope>> {
+        let envelope = Envelope { class: self.port.class, tag, data: None };
+        let mut engine = self.port.job.lock();
+        let to = engine.peer(to)?;
+        let ticket = engine.start(|endpoint, token| {
+            // SAFETY: `bytes` is borrowed for the scope, which outlasts the operation.
+            Ok(unsafe { endpoint.send(to, envelope, bytes, mode, token) }? == Sent::Pending)
+        })?;
+        Ok(Outgoing(ticket.map(|ticket| self.ledger.enter(ticket, Direction::Out))))
+    }
+
+    /// Posts a receive into `buffer`.
+    pub fn recv(
+        &self,
+        source: impl Into<Source>,
+        tag: impl Into<Tag>,
+        buffer: &'scope mut [u8],
+    ) -> Result<Incoming<'scope>, RecvError<'scope>> {
+        let (source, tag) = (source.into(), tag.into());
+        let mut engine = self.port.job.lock();
+        let selector = match select::selector(&engine, self.port.class, source, tag) {
+            Ok(selector) => selector,
+            Err(error) => return Err(RecvError { error, buffer }),
+        };
+        self.start_recv(&mut engine, buffer, |endpoint, buffer, token| {
+            // SAFETY: as `start_recv` promises.
+            unsafe { endpoint.receive(selector, buffer, token) }
+        })
+    }
+
+    /// Starts to receive a claimed message into `buffer`.
+    ///
+    /// # Panics
+    /// If the claim was made in another [`Job`](crate::Job).
+    pub fn recv_claimed(
+        &self,
+        mut claim: Claim<'_>,
+        buffer: &'scope mut [u8],
+    ) -> Result<Incoming<'scope>, RecvError<'scope>> {
+        assert!(ptr::eq(claim.port.job, self.port.job), "the claim belongs to another job");
+        let claim = claim.claim.take().expect("a claim is consumed once");
+        self.start_recv(&mut self.port.job.lock(), buffer, |endpoint, buffer, token| {
+            // SAFETY: as `start_recv` promises.
+            unsafe { endpoint.receive_claimed(claim, buffer, token) }
+        })
+    }
+
+    /// Gives `post` a pointer to `buffer` that is the endpoint's alone until the operation completes.
+    fn start_recv(
+        &self,
+        engine: &mut Engine,
+        buffer: &'scope mut [u8],
+        post: impl FnOnce(&mut Endpoint, *mut [u8], Token) -> raw::Result<()>,
+    ) -> Result<Incoming<'scope>, RecvError<'scope>> {
+        let buffer = ptr::from_mut(buffer);
+        match engine.start(|endpoint, token| post(endpoint, buffer, token).map(|()| true)) {
+            Ok(ticket) => {
+                let ticket = ticket.expect("a receive always has a completion");
+                Ok(Incoming { handle: self.ledger.enter(ticket, Direction::In), buffer })
+            }
+            // SAFETY: a refused receive keeps no pointer, so the borrow is ours again.
+            Err(error) => Err(RecvError { error, buffer: unsafe { &mut *buffer } }),
+        }
+    }
+}
+
+/// A send that is under way. If this is dropped, the scope waits for the send at its end.
+#[derive(Debug)]
+pub struct Outgoing<'scope>(Option<Handle<'scope>>);
+
+impl Outgoing<'_> {
+    /// Makes progress, and says whether [`wait`](Self::wait) would return at once.
+    pub fn test(&self) -> bool {
+        self.test_for(Duration::ZERO)
+    }
+
+    /// Like [`test`](Self::test), but waits up to `timeout` for the answer to be yes.
+    pub fn test_for(&self, timeout: Duration) -> bool {
+        self.0.as_ref().is_none_or(|handle| handle.test_for(timeout))
+    }
+
+    /// Waits until the send is complete.
+    #[inline]
+    pub fn wait(self) -> Result<()> {
+        let Some(handle) = self.0 else { return Ok(()) };
+        match handle.wait() {
+            (Outcome::Failed(failure), mut engine) => Err(engine.failure(failure)),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// A posted receive, which holds the buffer.
+///
+/// Dropping it cancels the receive. If it had already taken a message, that message is lost:
+/// [`cancel`](Self::cancel) returns it instead.
+#[derive(Debug)]
+#[must_use = "dropping a receive cancels it"]
+pub struct Incoming<'scope> {
+    handle: Handle<'scope>,
+    /// A `&'scope mut [u8]` that is on loan to the endpoint.
+    buffer: *mut [u8],
+}
+
+impl<'scope> Incoming<'scope> {
+    /// Makes progress, and says whether [`wait`](Self::wait) would return at once.
+    pub fn test(&self) -> bool {
+        self.test_for(Duration::ZERO)
+    }
+
+    /// Like [`test`](Self::test), but waits up to `timeout` for the answer to be yes.
+    pub fn test_for(&self, timeout: Duration) -> bool {
+        self.handle.test_for(timeout)
+    }
+
+    /// Waits for the message. One that does not fit is [`Error::Truncated`].
+    pub fn wait(self) -> Result<Message<'scope>, RecvError<'scope>> {
+        match self.finish()? {
+            Cancellation::TooLate(message) => Ok(message),
+            Cancellation::Cancelled(_) => unreachable!("only `cancel` and `drop` cancel a receive"),
+        }
+    }
+
+    /// Withdraws the receive, or waits for its message if it has already taken one.
+    pub fn cancel(self) -> Result<Cancellation<'scope>, RecvError<'scope>> {
+        self.handle.cancel();
+        self.finish()
+    }
+
+    fn finish(self) -> Result<Cancellation<'scope>, RecvError<'scope>> {
+        let (outcome, mut engine) = self.handle.wait();
+        // SAFETY: the receive is complete, so the loan is over, and `self` was its only holder.
+        let buffer = unsafe { &mut *self.buffer };
+        let error = match outcome {
+            Outcome::Received(received) => {
+                let header = Header::of(received.message, &mut engine);
+                if !received.is_truncated() {
+                    return Ok(Cancellation::TooLate(Message::new(header, buffer)));
+                }
+                Error::Truncated { header, room: buffer.len() }
+            }
+            Outcome::Failed(failure) => engine.failure(failure),
+            Outcome::Cancelled => return Ok(Cancellation::Cancelled(buffer)),
+            Outcome::Sent | Outcome::Released => unreachable!("not the outcome of one receive"),
+        };
+        Err(RecvError { error, buffer })
+    }
+}
