@@ -1,0 +1,153 @@
+//! What messages cost, and what the process may do to its memory meanwhile.
+
+use std::alloc::System;
+use std::collections::BTreeMap;
+use std::{env, io, process};
+
+use anyhow::Result;
+use cap::Cap;
+use memmap2::MmapMut;
+use rustix::process::{Pid, WaitOptions, waitpid};
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+use verve::Tag;
+
+use crate::case::*;
+
+cases![
+    a_flood_of_unexpected_messages_is_cheap_and_given_back,
+    a_large_unexpected_message_holds_only_its_header,
+    memory_mapped_again_sends_its_new_bytes,
+    a_fork_leaves_the_parent_unaffected,
+    denied_cross_process_copy_falls_back,
+];
+
+#[global_allocator]
+static HEAP: Cap<System> = Cap::new(System, usize::MAX);
+
+fn a_flood_of_unexpected_messages_is_cheap_and_given_back(case: &Case) -> Result<()> {
+    const FLOOD: usize = 20_000;
+    if case.sends {
+        let payloads = payload(0, FLOOD * SMALL);
+        case.meet()?;
+        return Ok(case.port.scope(|scope| {
+            let send = |(bytes, tag)| scope.send(case.partner, tag, bytes).map(drop);
+            payloads.chunks(SMALL).zip(0..).try_for_each(send)
+        })?);
+    }
+    let mut received = vec![0; FLOOD * SMALL];
+    let before = HEAP.allocated();
+    case.meet()?;
+    case.port.probe(case.partner, FLOOD as u64 - 1)?;
+    let flooded = HEAP.allocated().saturating_sub(before);
+    for buffer in received.chunks_mut(SMALL) {
+        case.port.recv(case.partner, Tag::ANY, buffer)?;
+    }
+    let drained = HEAP.allocated().saturating_sub(before);
+
+    assert_payload(&received, 0, FLOOD * SMALL);
+    assert!((SMALL..128).contains(&(flooded / FLOOD)), "{} bytes a message", flooded / FLOOD);
+    assert!(drained < flooded / 10, "{drained} of {flooded} bytes were kept");
+    Ok(())
+}
+
+fn a_large_unexpected_message_holds_only_its_header(case: &Case) -> Result<()> {
+    const COUNT: u64 = 8;
+    if case.sends {
+        let bytes = payload(0, LARGE);
+        return Ok(case.port.scope(|scope| {
+            case.meet()?;
+            let sends = (0..COUNT).map(|_| scope.send(case.partner, 0, &bytes));
+            let sends = sends.collect::<verve::Result<Vec<_>>>()?;
+            case.send(1, SMALL)?;
+            case.meet()?;
+            assert!(!sends.iter().any(|send| send.test()), "a payload left before its receive");
+            case.meet()
+        })?);
+    }
+    let before = HEAP.allocated();
+    case.meet()?;
+    case.expect(1, SMALL)?;
+    case.meet()?;
+    case.meet()?;
+    let held = HEAP.allocated().saturating_sub(before);
+    assert!(held < LARGE / 10, "{COUNT} unexpected messages hold {held} bytes");
+    Ok((0..COUNT).try_for_each(|_| case.expect(0, LARGE))?)
+}
+
+fn memory_mapped_again_sends_its_new_bytes(case: &Case) -> Result<()> {
+    let mut places = Vec::new();
+    for tag in 0..4 {
+        let mut pages = MmapMut::map_anon(LARGE)?;
+        places.push(pages.as_ptr());
+        if case.sends {
+            pages.copy_from_slice(&payload(tag, LARGE));
+            case.port.send(case.partner, tag, &pages)?;
+        } else {
+            assert_payload(case.port.recv(case.partner, tag, &mut pages)?.bytes(), tag, LARGE);
+        }
+    }
+    assert!(places.windows(2).any(|pair| pair[0] == pair[1]), "no address was used twice");
+    Ok(())
+}
+
+/// The child comes and goes while transfers are under way in both directions.
+fn a_fork_leaves_the_parent_unaffected(case: &Case) -> Result<()> {
+    let (outbox, mut inbox) = (payload(0, LARGE), vec![0; LARGE]);
+    case.port.scope(|scope| {
+        let incoming = scope.recv(case.partner, 0, &mut inbox)?;
+        scope.send(case.partner, 0, &outbox)?;
+        let child = fork(|| outbox == payload(0, LARGE)).expect("cannot fork");
+        assert_payload(incoming.wait()?.bytes(), 0, LARGE);
+        assert_succeeds(child);
+        Ok(())
+    })?;
+
+    // A child that returns from `main` drops its copy of the job.
+    #[expect(unsafe_code)]
+    // SAFETY: the child exits straight afterwards, so the original is never used or dropped there.
+    let drop_job = || drop(unsafe { std::ptr::read(case.job) });
+    assert_succeeds(fork(|| {
+        drop_job();
+        true
+    })?);
+    Ok(SIZES.into_iter().try_for_each(|length| case.round_trip(1, length))?)
+}
+
+/// Runs `child` in a forked process, whose exit status says what it returned.
+#[expect(unsafe_code)]
+fn fork(child: impl FnOnce() -> bool) -> io::Result<Pid> {
+    // SAFETY: between cases this program has one thread, so the child inherits no held lock.
+    match unsafe { libc::fork() } {
+        0 => process::exit((!child()).into()),
+        pid => Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error),
+    }
+}
+
+fn assert_succeeds(child: Pid) {
+    let (_, status) = waitpid(Some(child), WaitOptions::empty()).ok().flatten().expect("a child");
+    assert_eq!(status.exit_status(), Some(0));
+}
+
+/// After other cases the denial comes midway; run alone, it comes before the first message.
+fn denied_cross_process_copy_falls_back(case: &Case) -> Result<()> {
+    // First one side of each pair is denied, and then both.
+    for denied in [!case.sends, case.sends] {
+        if denied {
+            deny_cross_process_copy()?;
+        }
+        for tag in 0..2 {
+            case.round_trip(tag, LARGE)?;
+        }
+    }
+    Ok(())
+}
+
+/// Does what a container's default profile does.
+fn deny_cross_process_copy() -> Result<()> {
+    let calls = [libc::SYS_process_vm_readv, libc::SYS_process_vm_writev];
+    let rules = BTreeMap::from(calls.map(|call| (call, Vec::new())));
+    let refuse = SeccompAction::Errno(libc::EPERM as u32);
+    let filter =
+        SeccompFilter::new(rules, SeccompAction::Allow, refuse, env::consts::ARCH.try_into()?)?;
+    Ok(seccompiler::apply_filter_all_threads(&BpfProgram::try_from(filter)?)?)
+}
