@@ -28,8 +28,8 @@ fn the_capability_says_where_everyone_really_is(case: &Case) -> Result<()> {
 
     assert_eq!((theirs.vpid(), theirs.locations()), (case.partner, ours.locations()));
     let location = theirs.location();
-    assert_eq!(address.node(), location.node.into());
-    assert!(address.context().is_none_or(|context| context == location.context.into()));
+    assert_eq!(address.node(), u32::from(location.node));
+    assert!(address.context().is_none_or(|context| context == u16::from(location.context)));
     assert_eq!(job.add_peer(&address)?, case.partner);
     Ok(())
 }
