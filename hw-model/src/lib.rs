@@ -15,7 +15,9 @@ pub mod reference;
 mod server;
 mod switch;
 mod trace;
+mod vfio_user;
 
+pub use self::vfio_user::VirtualSlot;
 pub use card::CardKind;
 pub use cluster::Cluster;
 pub use device::SharedCluster;

@@ -40,7 +40,8 @@ impl Simulator {
         Self { socket, node, name: None, turn: Mutex::new(()) }
     }
 
-    fn call(&self, request: &Request, descriptors: &[BorrowedFd]) -> Result<u32> {
+    /// Makes any request but a write, and waits for its reply.
+    pub fn call(&self, request: &Request, descriptors: &[BorrowedFd]) -> Result<u32> {
         let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
         let reply =
             self.socket.send(request, descriptors).and_then(|()| self.socket.receive::<Reply>());
@@ -60,7 +61,9 @@ impl Device for Simulator {
     }
 
     fn map(&self, iova: u64, memory: &DmaMemory) -> Result<()> {
-        self.call(&Request::Map { iova, bytes: memory.size() as u64 }, &[memory.as_fd()]).map(drop)
+        let bytes = memory.size() as u64;
+        let request = Request::Map { iova, offset: 0, bytes, read: true, write: true };
+        self.call(&request, &[memory.as_fd()]).map(drop)
     }
 
     fn unmap(&self, iova: u64, bytes: u64) -> Result<()> {

@@ -17,8 +17,8 @@ pub enum Request {
     Write { bar: Bar, offset: u64, bytes: Vec<u8> },
     /// A read of the control BAR. The reply holds the word.
     Read { offset: u64 },
-    /// Maps the start of the file that comes with the request. The mapping outlives the connection.
-    Map { iova: u64, bytes: u64 },
+    /// Maps part of the file that comes with the request. The mapping outlives the connection.
+    Map { iova: u64, offset: u64, bytes: u64, read: bool, write: bool },
     /// Removes every mapping in the range. What closed connections left unread is dealt with
     /// first, so that nothing from a dead process reaches its context's next owner.
     Unmap { iova: u64, bytes: u64 },
@@ -26,6 +26,8 @@ pub enum Request {
     Interrupt { vector: u8 },
     /// Resets the card. Mappings and interrupt routes stay.
     Reset,
+    /// Allows or forbids the card's DMA. It is allowed at first.
+    BusMaster { enabled: bool },
 }
 
 /// The word that was read, or zero; or why the request failed.

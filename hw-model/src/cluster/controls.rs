@@ -214,6 +214,11 @@ impl Cluster {
         take(&mut self.nodes[node].host.iommu.faults)
     }
 
+    /// How many mappings the IOMMUs hold.
+    pub fn mappings(&self) -> usize {
+        self.nodes.iter().map(|node| node.host.iommu.mappings()).sum()
+    }
+
     /// How many accesses the IOMMUs have blocked.
     pub fn blocked_accesses(&self) -> u64 {
         self.nodes.iter().map(|node| node.host.iommu.blocked).sum()

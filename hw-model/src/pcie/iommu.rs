@@ -120,6 +120,10 @@ impl Iommu {
         self.mappings.extract_if(iova..iova.saturating_add(bytes), |_, _| true).for_each(drop);
     }
 
+    pub fn mappings(&self) -> usize {
+        self.mappings.len()
+    }
+
     /// The memory and the offset in it of an address.
     fn translate(&self, iova: u64, write: bool) -> Option<(&Memory, usize)> {
         let (start, Mapping { memory, rights }) = self.mappings.range(..=iova).next_back()?;

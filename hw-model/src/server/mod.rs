@@ -53,6 +53,8 @@ pub struct Figures {
     pub retransmits: u64,
     /// Accesses that an IOMMU blocked.
     pub blocked_accesses: u64,
+    /// How many mappings the IOMMUs hold.
+    pub mappings: usize,
     /// What the switch did with frames.
     pub switch: SwitchCounts,
 }
@@ -192,6 +194,7 @@ impl Server {
             cycles: self.cluster.now(),
             retransmits: self.retransmits,
             blocked_accesses: self.cluster.blocked_accesses(),
+            mappings: self.cluster.mappings(),
             switch: self.cluster.switch_counts(),
         };
         *self.monitor.0.lock().unwrap_or_else(PoisonError::into_inner) = figures;

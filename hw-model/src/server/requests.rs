@@ -59,7 +59,13 @@ impl Server {
             (Some(_), Request::Read { offset }) => {
                 Err(format!("the control BAR has no word at {offset:#x}"))
             }
-            (Some(node), Request::Map { iova, bytes }) => self.map(node, iova, bytes, files.pop()),
+            (Some(node), Request::Map { iova, offset, bytes, read, write }) => {
+                let rights = Rights { read, write };
+                share(files.pop(), offset, bytes, rights).and_then(|memory| {
+                    let mapped = self.cluster.map(node, iova, memory, rights);
+                    mapped.map(|()| 0).map_err(|cause| cause.to_string())
+                })
+            }
             (Some(node), Request::Unmap { iova, bytes }) => {
                 self.hear_others(node)?;
                 self.cluster.unmap(node, iova, bytes);
@@ -77,6 +83,14 @@ impl Server {
                 self.collect_counters(node)?;
                 self.phases[node] = Phase::Starting(token);
                 self.cluster.restart(node)?;
+                Ok(0)
+            }
+            (Some(node), Request::BusMaster { enabled }) => {
+                // A virtual machine resets cards that nobody is about to bring up.
+                if self.phases[node] == Phase::Starting(token) {
+                    self.phases[node] = Phase::Off;
+                }
+                self.cluster.set_bus_master(node, enabled);
                 Ok(0)
             }
         };
@@ -108,14 +122,6 @@ impl Server {
         Ok(true)
     }
 
-    fn map(&mut self, node: usize, iova: u64, bytes: u64, file: Option<OwnedFd>) -> Reply {
-        let file = file.ok_or("no file came with the mapping")?;
-        let memory = Memory::of_file(file.as_fd(), 0, bytes as usize, true)
-            .map_err(|cause| format!("cannot map the file: {cause}"))?;
-        self.cluster.map(node, iova, memory, Rights::BOTH).map_err(|cause| cause.to_string())?;
-        Ok(0)
-    }
-
     /// On a board, what a process wrote before it ended reaches the card before the node service
     /// reacts. Here the two use different sockets, so the service's request waits for the others.
     fn hear_others(&mut self, node: usize) -> Result<()> {
@@ -135,4 +141,10 @@ impl Server {
         }
         Ok(())
     }
+}
+
+fn share(file: Option<OwnedFd>, offset: u64, bytes: u64, rights: Rights) -> Result<Memory, String> {
+    let file = file.ok_or("no file came with the mapping")?;
+    Memory::of_file(file.as_fd(), offset, bytes as usize, rights.write)
+        .map_err(|cause| format!("cannot map the file: {cause}"))
 }

@@ -133,7 +133,7 @@ fn clients_that_talk_nonsense_or_leave_at_any_point_disturb_nobody() {
             let request = match rng.u8(..5) {
                 0 => Request::Write { bar: Bar::Doorbell, offset, bytes: vec![1; rng.usize(..80)] },
                 1 => Request::Read { offset: offset << 1 },
-                2 => Request::Map { iova: offset, bytes },
+                2 => Request::Map { iova: offset, offset: 0, bytes, read: true, write: true },
                 3 => Request::Unmap { iova: offset, bytes },
                 _ => Request::Interrupt { vector: rng.u8(3..) },
             };
