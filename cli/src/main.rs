@@ -1,8 +1,11 @@
 //! The `verve` command. Each subcommand is a module with its `Args` and a `main` that takes them.
 
 mod bench;
+mod board;
 mod error;
 mod run;
+mod stop;
+mod vfio_user;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -25,6 +28,18 @@ enum Command {
     /// Measure the card or the host software
     #[command(subcommand)]
     Bench(bench::Args),
+    /// Bring a card up, and serve it to this user's processes until stopped
+    Node(board::node::Args),
+    /// Bind a card to vfio-pci, and give it to a user
+    Bind(board::bind::Args),
+    /// Give a card back to its earlier driver
+    Unbind(board::bind::Target),
+    /// Show the cards, their contexts, queues and counters, and what is stuck
+    Info(board::info::Args),
+    /// Check the IOMMU, the cards, the limits, the provider and the MPIs
+    Doctor(board::doctor::Args),
+    /// Offer simulated cards on one switch to virtual machines, until stopped
+    VfioUser(vfio_user::Args),
 
     // The processes that `verve run` starts.
     #[command(hide = true)]
@@ -39,6 +54,12 @@ fn dispatch(command: Command) -> Result<ExitCode> {
     match command {
         Command::Run(args) => run::main(args),
         Command::Bench(args) => bench::main(args),
+        Command::Node(args) => board::node::main(&args),
+        Command::Bind(args) => board::bind::bind(&args),
+        Command::Unbind(target) => board::bind::unbind(&target),
+        Command::Info(args) => board::info::main(&args),
+        Command::Doctor(args) => board::doctor::main(&args),
+        Command::VfioUser(args) => vfio_user::main(&args),
         Command::Rank { folder } => run::rank::main(&folder),
         Command::Simulate(args) => run::simulator::main(&args),
         Command::Sweep { folder } => run::scratch::main(&folder),

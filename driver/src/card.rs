@@ -123,7 +123,7 @@ impl Card {
         if node >= nodes || nodes > NODES {
             return Err(Error::NoSuchNode { node, nodes });
         }
-        identify(&device)?;
+        Self::identify(&device)?;
         if device.get(CARD_STATE).ready && device.get(CARD_SWITCH).enabled {
             config.incarnation =
                 later_of(config.incarnation, device.get(INCARNATION).wrapping_add(1));
@@ -146,6 +146,15 @@ impl Card {
         card.device.set(CARD_SWITCH, Switch { enabled: true });
         card.check()?;
         Ok(card)
+    }
+
+    /// Fails unless the device is a card that this driver knows.
+    pub fn identify(device: &Backend) -> Result<()> {
+        match read_checked(device, IDENTITY)? {
+            Identity { magic: MAGIC, version: CONTRACT_VERSION } => Ok(()),
+            Identity { magic: MAGIC, version } => Err(Error::UnknownVersion(version)),
+            other => Err(Error::NotVerve(other.pack())),
+        }
     }
 
     /// The device underneath.
@@ -310,14 +319,6 @@ fn read_checked<L: Layout<Word = u32>>(device: &Backend, register: Register<L>) 
     match device.read(register.offset()) {
         u32::MAX => device.check().and(Err(Error::CardGone)),
         word => Ok(L::unpack(word)),
-    }
-}
-
-fn identify(device: &Backend) -> Result<()> {
-    match read_checked(device, IDENTITY)? {
-        Identity { magic: MAGIC, version: CONTRACT_VERSION } => Ok(()),
-        Identity { magic: MAGIC, version } => Err(Error::UnknownVersion(version)),
-        other => Err(Error::NotVerve(other.pack())),
     }
 }
 

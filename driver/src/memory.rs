@@ -28,14 +28,14 @@ pub struct DmaMemory {
 }
 
 impl DmaMemory {
-    /// Allocates at least `bytes`, in whole pages: huge ones if they fit exactly and some are free.
+    /// Allocates at least `bytes`, in whole pages: huge ones if some are free and it fills half of one.
     pub fn new(bytes: usize) -> Result<Self> {
-        let bytes = bytes.next_multiple_of(PAGE_BYTES.max(rustix::param::page_size()));
-        if bytes.is_multiple_of(HUGE_PAGE_BYTES)
-            && let Ok(memory) = Self::in_huge_pages(bytes)
+        if bytes >= HUGE_PAGE_BYTES / 2
+            && let Ok(memory) = Self::in_huge_pages(bytes.next_multiple_of(HUGE_PAGE_BYTES))
         {
             return Ok(memory);
         }
+        let bytes = bytes.next_multiple_of(PAGE_BYTES.max(rustix::param::page_size()));
         let file =
             File::from(memfd_create("verve-dma", MemfdFlags::CLOEXEC).to("create DMA memory")?);
         file.set_len(bytes as u64).to("size DMA memory")?;

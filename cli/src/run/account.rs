@@ -60,11 +60,10 @@ impl Account {
         let mut line =
             format!("verve: {seconds} s, {} messages in shared memory", HumanCount(shm.messages));
         if self.cards.is_some() {
-            line += &format!(
-                ", {} on cards, {} cycles",
-                HumanCount(card.messages),
-                HumanCount(self.network.cycles)
-            );
+            line += &format!(", {} on cards", HumanCount(card.messages));
+        }
+        if self.network.cycles > 0 {
+            line += &format!(", {} cycles", HumanCount(self.network.cycles));
         }
         line
     }
@@ -99,12 +98,16 @@ impl fmt::Display for Account {
             let Figures { switch, retransmits, cycles, .. } = self.network;
             let [frames, retransmits, cycles] =
                 [switch.forwarded, retransmits, cycles].map(HumanCount);
-            writeln!(
+            write!(
                 out,
-                "  {:<13} {:>11} frames, {retransmits} resent, in {cycles} simulated cycles",
+                "  {:<13} {:>11} frames, {retransmits} resent",
                 "wire",
                 frames.to_string()
             )?;
+            if cycles.0 > 0 {
+                write!(out, ", in {cycles} simulated cycles")?;
+            }
+            writeln!(out)?;
         }
         Ok(())
     }

@@ -1,11 +1,12 @@
 //! The cards under a job, and a node service for each.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use verve_driver::{Card, CardConfig, NodeService, ServiceThread, sim};
 use verve_model::{Faults, Figures};
 
 use super::scratch::Scratch;
 use super::simulator::{self, Model, Simulator};
+use crate::board::Boards;
 
 #[derive(clap::Args)]
 pub struct FabricArgs {
@@ -32,6 +33,8 @@ enum Nic {
     Rtl,
     /// The reference card, which is faster
     Soft,
+    /// This machine's own cards, each with a running `verve node`
+    Vfio,
 }
 
 impl FabricArgs {
@@ -42,10 +45,13 @@ impl FabricArgs {
             "`--nic` names {named} cards for {nodes} nodes\nhelp: name one kind for all, or one for each"
         );
         let models = self.nic.iter().cycle().take(nodes).map(|nic| match nic {
-            Nic::Rtl => Model::Rtl,
-            Nic::Soft => Model::Reference,
+            Nic::Rtl => Ok(Model::Rtl),
+            Nic::Soft => Ok(Model::Soft),
+            Nic::Vfio => {
+                bail!("real and simulated cards share no wire\nhelp: give `--nic vfio` alone")
+            }
         });
-        Ok(models.collect())
+        models.collect()
     }
 }
 
@@ -54,11 +60,15 @@ impl FabricArgs {
 pub struct Fabric {
     services: Vec<(String, ServiceThread)>,
     simulator: Option<Simulator>,
+    boards: Boards,
     description: Option<&'static str>,
 }
 
 impl Fabric {
     pub fn start(args: &FabricArgs, scratch: &Scratch) -> Result<Self> {
+        if args.nic == [Nic::Vfio] {
+            return Self::of_boards(args);
+        }
         let cards = args.models()?;
         if args.nodes == 1 {
             ensure!(
@@ -68,7 +78,7 @@ impl Fabric {
             return Ok(Self::default());
         }
 
-        let description = match (cards.contains(&Model::Rtl), cards.contains(&Model::Reference)) {
+        let description = match (cards.contains(&Model::Rtl), cards.contains(&Model::Soft)) {
             (true, true) => "RTL and reference cards",
             (true, false) => "RTL cards",
             (false, _) => "reference cards",
@@ -88,7 +98,21 @@ impl Fabric {
             serve(Card::bring_up(device.into(), CardConfig::simulated(node, nodes))?, scratch)
         });
         let services = services.collect::<Result<_>>().context("cannot bring up the cards")?;
-        Ok(Self { services, simulator: Some(simulator), description: Some(description) })
+        Ok(Self {
+            services,
+            simulator: Some(simulator),
+            description: Some(description),
+            ..Self::default()
+        })
+    }
+
+    fn of_boards(args: &FabricArgs) -> Result<Self> {
+        ensure!(
+            args.faults.is_none(),
+            "`--faults` needs a simulated network\nhelp: leave it out, or use `--nic rtl`"
+        );
+        let boards = Boards::find(args.nodes)?;
+        Ok(Self { boards, description: Some("VFIO cards"), ..Self::default() })
     }
 
     /// What kind of cards there are, if any.
@@ -98,7 +122,11 @@ impl Fabric {
 
     /// Each node's socket.
     pub fn services(&self) -> Vec<String> {
-        self.services.iter().map(|(socket, _)| socket.clone()).collect()
+        self.services
+            .iter()
+            .map(|(socket, _)| socket.clone())
+            .chain(self.boards.services())
+            .collect()
     }
 
     /// What the network has done so far, as long as it is sound. [`Fabric::stop`] gives the cause
@@ -116,7 +144,7 @@ impl Fabric {
             self.services.into_iter().try_for_each(|(_, service)| service.stop().map(drop));
         let figures = self.simulator.map(Simulator::stop).transpose()?;
         services.context("a node service failed")?;
-        Ok(figures.unwrap_or_default())
+        figures.map_or_else(|| self.boards.figures(), Ok)
     }
 }
 

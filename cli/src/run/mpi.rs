@@ -86,7 +86,7 @@ impl Mpi {
 
     /// The command that runs the plan, with all that it needs placed in the run's folder.
     pub fn command(&self, plan: &Plan, folder: &Path) -> Result<Command> {
-        link_library("libverve_fi.so", &folder.join("libverve-fi.so"))?;
+        link_provider(folder)?;
         let has_cards = !plan.services.is_empty();
         if has_cards || self.flavor == Flavor::Mpich {
             link_library("libverve_mpi.so", &folder.join(rank::LAYER))?;
@@ -129,7 +129,7 @@ impl Mpi {
     }
 
     /// Asks the MPI how it was built. That is slow, so it waits until something has gone wrong.
-    fn lack_of_libfabric(&self) -> Option<Error> {
+    pub fn lack_of_libfabric(&self) -> Option<Error> {
         let (tool, argument, topic, option) = match self.flavor {
             Flavor::Mpich => ("mpichversion", "--device", "Device", "--with-device=ch4:ofi"),
             _ => ("ompi_info", "--parsable", "mca:mtl:", "--with-ofi"),
@@ -158,6 +158,11 @@ fn mpi_library(program: &Path) -> Option<Library> {
 fn output_of(tool: &Path, argument: &str) -> Option<String> {
     let output = Command::new(tool).arg(argument).stdin(Stdio::null()).output().ok()?;
     output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// Puts the provider in a folder, under the name that libfabric looks for.
+pub fn link_provider(folder: &Path) -> Result<()> {
+    link_library("libverve_fi.so", &folder.join("libverve-fi.so"))
 }
 
 /// Links to one of the libraries that are built beside this program.

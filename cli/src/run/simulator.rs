@@ -31,15 +31,23 @@ pub struct Args {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Model {
+    /// The RTL, simulated cycle by cycle
     Rtl,
-    Reference,
+    /// The reference card, which is faster
+    Soft,
+}
+
+impl From<Model> for CardKind {
+    fn from(model: Model) -> Self {
+        match model {
+            Model::Rtl => Self::Rtl,
+            Model::Soft => Self::Reference,
+        }
+    }
 }
 
 pub fn main(args: &Args) -> Result<ExitCode> {
-    let cards = args.cards.iter().map(|model| match model {
-        Model::Rtl => CardKind::Rtl,
-        Model::Reference => CardKind::Reference,
-    });
+    let cards = args.cards.iter().map(|&model| model.into());
     let mut cluster = Cluster::new(&cards.collect::<Vec<_>>(), args.seed);
     cluster.set_faults(args.faults);
     let server = Server::bind(cluster, &args.socket)?;

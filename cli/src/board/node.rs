@@ -1,0 +1,80 @@
+//! `verve node`: brings a card up and lends its contexts to this user's processes.
+
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use verve_driver::vfio::{Machine, Vfio, VfioError};
+use verve_driver::{Card, CardConfig, Error, Fabric, Gateway, NodeService};
+
+/// A kilobyte of comment for each of the most nodes that there can be.
+const LARGEST_FABRIC_FILE: u64 = 1 << 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The fabric file: each node's IPv4 address on a line of its own
+    #[arg(long, value_name = "FILE")]
+    fabric: PathBuf,
+
+    /// This node's position in the fabric file, from 0
+    #[arg(long, value_name = "N")]
+    node: u16,
+
+    /// The card's PCI address [default: the only card]
+    #[arg(long, value_name = "ADDRESS")]
+    card: Option<String>,
+
+    /// The router for nodes outside this one's subnet, with the subnet's prefix length
+    #[arg(long, value_name = "IP/PREFIX")]
+    gateway: Option<Gateway>,
+
+    /// The largest IP packet that the whole network carries; the same on every node
+    #[arg(long, value_name = "BYTES", default_value_t = 1500, value_parser = clap::value_parser!(u16).range(1280..))]
+    mtu: u16,
+}
+
+pub fn main(args: &Args) -> Result<ExitCode> {
+    let config = configure(args)?;
+    let (node, nodes) = (config.node, config.fabric.len());
+    let own = config.fabric[usize::from(node)].ip;
+
+    let machine = Machine::this();
+    let card = machine.card(args.card.as_deref())?;
+    let found = super::cards(&machine).find(|(other, _)| other.address() == card.address());
+    let (_, name) = found.ok_or(VfioError::NoCard)?;
+
+    let stop = crate::stop::on_signal()?;
+    let running = Card::bring_up(Vfio::open(&card)?.into(), config)?;
+    let service = NodeService::bind(running, &name)?.with_arp(args.gateway)?;
+    println!(
+        "verve: {} is node {node} of {nodes} at {own}, with its service at {name}",
+        card.address()
+    );
+    service.serve(stop.as_fd())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn configure(args: &Args) -> Result<CardConfig> {
+    let fabric = read_fabric(&args.fabric)
+        .with_context(|| format!("cannot use the fabric file `{}`", args.fabric.display()))?;
+    let (node, nodes) = (usize::from(args.node), fabric.addresses().len());
+    let own = *fabric.addresses().get(node).ok_or(Error::NoSuchNode { node, nodes })?;
+    ensure!(
+        args.gateway.is_none_or(|gateway| gateway.is_beside(own)),
+        "node {node}, at {own}, is not in its gateway's subnet\nhelp: name the router of that subnet"
+    );
+    Ok(CardConfig { mtu: args.mtu.into(), ..CardConfig::unresolved(args.node, &fabric) })
+}
+
+fn read_fabric(path: &Path) -> Result<Fabric> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(LARGEST_FABRIC_FILE + 1).read_to_end(&mut bytes)?;
+    ensure!(
+        bytes.len() as u64 <= LARGEST_FABRIC_FILE,
+        "it is larger than 1 MiB\nhelp: name a text file with one address on each line"
+    );
+    Ok(Fabric::from_bytes(&bytes)?)
+}
