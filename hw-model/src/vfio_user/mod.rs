@@ -60,7 +60,12 @@ impl VirtualSlot {
 }
 
 fn interrupts() -> Vec<IrqInfo> {
-    let count = |index| if index == VFIO_PCI_MSIX_IRQ_INDEX { CONTEXTS as u32 } else { 0 };
+    let count = |index| match index {
+        VFIO_PCI_MSIX_IRQ_INDEX => CONTEXTS as u32,
+        // It never fires, but QEMU warns of a PCIe device without it.
+        VFIO_PCI_ERR_IRQ_INDEX => 1,
+        _ => 0,
+    };
     let info = |index| IrqInfo { index, flags: VFIO_IRQ_INFO_EVENTFD, count: count(index) };
     (0..VFIO_PCI_NUM_IRQS).map(info).collect()
 }
