@@ -267,3 +267,31 @@ fn full_window_holds_up_no_other_context(kind: CardKind) {
     Process::open(&node, 3).send_many(other.target(), 50, 100);
     assert_eq!(other.packets().len(), 50);
 }
+
+#[apply(each_card)]
+fn context_that_waits_for_many_nodes_holds_up_no_other(kind: CardKind) {
+    let node = Node::alone(kind);
+    let (mut stuck, mut alive) = (Process::with_rings(&node, 2, 11), Peer::new(&node, 1));
+    for silent in 2..FABRIC_NODES {
+        stuck.send_many(Peer::new(&node, silent).target(), SEND_WINDOW, 8);
+    }
+    node.settle();
+    Process::open(&node, 3).send_many(alive.target(), 50, 100);
+    assert_eq!(alive.packets().len(), 50);
+}
+
+#[apply(each_card)]
+fn context_moves_on_however_many_others_wait_for_a_silent_node(kind: CardKind) {
+    let node = Node::alone(kind);
+    let (silent, mut alive) = (Peer::new(&node, 1), Peer::new(&node, 2));
+    for context in 3..CONTEXTS as u8 {
+        Process::open(&node, context).send_many(silent.target(), 300, 8);
+    }
+    node.settle();
+    let mut process = Process::open(&node, 2);
+    process.send_many(alive.target(), 50, 100);
+    for _ in 0..50 {
+        alive.numbers().into_iter().for_each(|number| alive.accept(number, number));
+    }
+    assert_eq!(process.statuses(), [Accepted; 50]);
+}

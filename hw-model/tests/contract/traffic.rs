@@ -3,6 +3,7 @@
 //! A seed gives the same flows on every mix of cards, so all must reach the same outcome.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -13,9 +14,45 @@ use verve_model::profile::duration;
 use crate::rig::*;
 
 const NODES: usize = 4;
-const FLOWS: usize = 48;
 /// With no progress for so many cycles, the traffic is stuck.
 const PATIENCE: u64 = 20_000_000;
+
+/// What a run is like. Sizes are drawn from the ranges.
+#[derive(Clone)]
+struct Load {
+    streams: usize,
+    messages: Range<usize>,
+    entries_log2: Range<u8>,
+    slots_log2: Range<u8>,
+    timeout: u32,
+    faults: Faults,
+    /// Whether hosts and MACs stop for a while now and then.
+    stalls: bool,
+}
+
+const NO_FAULTS: Faults = Faults { loss: 0.0, dup: 0.0, reorder: 0.0, corrupt: 0.0 };
+
+/// Many short streams into small queues.
+const CRAMPED: Load = Load {
+    streams: 48,
+    messages: 1..100,
+    entries_log2: 0..10,
+    slots_log2: 0..7,
+    timeout: 2000,
+    faults: NO_FAULTS,
+    stalls: false,
+};
+
+/// Enough to fill windows and every buffer of a card, with time-outs shorter than a round trip.
+const FLOOD: Load = Load {
+    streams: 16,
+    messages: 300..900,
+    entries_log2: 9..12,
+    slots_log2: 6..9,
+    timeout: 256,
+    faults: NO_FAULTS,
+    stalls: true,
+};
 
 struct Message {
     command: Command,
@@ -59,13 +96,13 @@ struct Traffic {
 }
 
 impl Rank {
-    fn open(node: &Node, context: u8, random: &mut Rng) -> Self {
-        let entries_log2 = random.u8(0..10);
+    fn open(node: &Node, context: u8, load: &Load, random: &mut Rng) -> Self {
+        let entries_log2 = random.u8(load.entries_log2.clone());
         let mut process = Process::with_rings(node, context, entries_log2);
         let slot_bytes =
             Vec::from_iter((0..random.usize(1..=QUEUES)).map(|_| 64 << random.u8(0..7)));
         for (queue, &bytes) in (0..).zip(&slot_bytes) {
-            process.open_queue(queue, 1 << random.u8(0..8), bytes);
+            process.open_queue(queue, 1 << random.u8(load.slots_log2.clone()), bytes);
         }
         let (ring_entries, lanes) =
             (1 << entries_log2, [Lanes::new(random.usize(2..=LANES)); NODES]);
@@ -101,22 +138,22 @@ impl Rank {
 }
 
 impl Traffic {
-    fn plan(nodes: &[Node], seed: u64) -> Self {
+    fn plan(nodes: &[Node], load: &Load, seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
         let mut ranks = Vec::new();
         for node in nodes {
             let count = random.usize(1..5);
-            for context in random.choose_multiple(0..CONTEXTS as u8, count) {
-                ranks.push(Rank::open(node, context, &mut random));
+            for context in random.choose_multiple(FIRST_USER_CONTEXT..CONTEXTS as u8, count) {
+                ranks.push(Rank::open(node, context, load, &mut random));
             }
         }
         let mut traffic =
             Self { random, ranks, streams: Vec::new(), arrivals: BTreeMap::new(), awaited: 0 };
-        (0..FLOWS).for_each(|_| traffic.add_stream());
+        (0..load.streams).for_each(|_| traffic.add_stream(load));
         traffic
     }
 
-    fn add_stream(&mut self) {
+    fn add_stream(&mut self, load: &Load) {
         let Self { random, ranks, streams, arrivals, awaited } = self;
         let [from, receiver] = [(); 2].map(|()| random.usize(..ranks.len()));
         let queue = random.usize(..ranks[receiver].slot_bytes.len());
@@ -127,7 +164,7 @@ impl Traffic {
         // A second stream between the same two ends has a wrong key.
         let key_fits = *arrivals.entry(arrival).or_insert(streams.len()) == streams.len();
         let to = if key_fits { to } else { to.with_wrong_key() };
-        let count = if random.u8(..16) == 0 { 400 } else { random.usize(1..60) };
+        let count = random.usize(load.messages.clone());
         let messages = Vec::from_iter(
             (0..count).map(|_| ranks[from].invent(to, key_fits, slot_bytes, random)),
         );
@@ -209,7 +246,7 @@ impl Traffic {
         }
     }
 
-    fn run(&mut self, node: &Node) {
+    fn run(&mut self, node: &Node, load: &Load) {
         let mut progress = (self.awaited, 0);
         while self.awaited > 0 {
             let now = node.cluster().now();
@@ -218,6 +255,9 @@ impl Traffic {
             }
             assert!(now - progress.1 < PATIENCE, "the traffic is stuck:\n{}", self.unfinished());
             (0..self.streams.len()).for_each(|stream| self.post(stream, duration(now)));
+            if load.stalls {
+                self.stall(node);
+            }
             node.run(self.random.u64(1..400) + (now - progress.1) / 8);
             for rank in 0..self.ranks.len() {
                 self.check_completions(rank, duration(now));
@@ -228,6 +268,13 @@ impl Traffic {
                 }
             }
         }
+    }
+
+    /// Stops or restarts the host and the MAC of one node.
+    fn stall(&mut self, node: &Node) {
+        let (mut cluster, which) = (node.cluster(), self.random.usize(..NODES));
+        cluster.stall_pcie(which, self.random.u8(..8) < 3);
+        cluster.hold_transmit(which, self.random.u8(..8) < 3);
     }
 
     fn unfinished(&self) -> String {
@@ -270,14 +317,20 @@ impl Traffic {
 }
 
 /// Runs the traffic of each seed. The `hardship` counter must show that it was not too easy.
-fn try_seeds(kinds: [CardKind; 2], faults: Faults, hardship: Counter) {
+fn try_seeds(kinds: [CardKind; 2], load: Load, hardship: Counter) {
     let mut hardships = 0;
     for seed in seeds(0..3) {
         let nodes = Node::several(&kinds.repeat(NODES / 2), seed);
-        nodes.iter().for_each(|node| node.write(RETRY, Retry { timeout: 2000, limit: 255 }));
-        nodes[0].cluster().set_faults(faults);
-        let mut traffic = Traffic::plan(&nodes, seed);
-        traffic.run(&nodes[0]);
+        nodes
+            .iter()
+            .for_each(|node| node.write(RETRY, Retry { timeout: load.timeout, limit: 255 }));
+        nodes[0].cluster().set_faults(load.faults);
+        let mut traffic = Traffic::plan(&nodes, &load, seed);
+        traffic.run(&nodes[0], &load);
+        for node in 0..NODES {
+            nodes[0].cluster().stall_pcie(node, false);
+            nodes[0].cluster().hold_transmit(node, false);
+        }
         for node in &nodes {
             traffic.check_counters(node);
             hardships += node.counter(hardship);
@@ -288,11 +341,16 @@ fn try_seeds(kinds: [CardKind; 2], faults: Faults, hardship: Counter) {
 
 #[apply(each_pair)]
 fn random_traffic_ends_as_the_oracle_says(even: CardKind, odd: CardKind) {
-    try_seeds([even, odd], Faults::default(), Counter::Refusals);
+    try_seeds([even, odd], CRAMPED, Counter::Refusals);
 }
 
 #[apply(each_pair)]
 fn network_faults_change_nothing(even: CardKind, odd: CardKind) {
     let faults = Faults { loss: 0.02, dup: 0.02, reorder: 0.02, corrupt: 0.02 };
-    try_seeds([even, odd], faults, Counter::Retransmits);
+    try_seeds([even, odd], Load { faults, ..CRAMPED }, Counter::Retransmits);
+}
+
+#[apply(each_pair)]
+fn flood_with_stalls_changes_nothing(even: CardKind, odd: CardKind) {
+    try_seeds([even, odd], FLOOD, Counter::Timeouts);
 }

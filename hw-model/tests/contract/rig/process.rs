@@ -6,7 +6,7 @@ use verve_spec::Register;
 use super::*;
 
 /// The size of a process's window. The page after it is mapped too, so only the card protects it.
-pub const WINDOW_BYTES: usize = 1 << 23;
+pub const WINDOW_BYTES: usize = 1 << 25;
 
 /// Where a message goes, and on which lane.
 #[derive(Clone, Copy, Debug)]
