@@ -1,5 +1,6 @@
 //! Carries out what clients ask.
 
+use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 
 use verve_driver::Bar;
@@ -59,14 +60,19 @@ impl Server {
             (Some(_), Request::Read { offset }) => {
                 Err(format!("the control BAR has no word at {offset:#x}"))
             }
-            (Some(node), Request::Map { iova, bytes }) => self.map(node, iova, bytes, files.pop()),
-            (Some(node), Request::Pin { iova, address, bytes, writable }) => {
-                let pinned = files.pop().map(|process| Backing::Pinned {
-                    process: process.into(),
-                    address,
-                    bytes: bytes as usize,
+            (Some(node), Request::Map { iova, offset, bytes, read, write }) => {
+                let memory = sole(files).and_then(|file| {
+                    Memory::of_file(file.as_fd(), offset, bytes as usize, write)
+                        .map_err(|cause| format!("cannot map the file: {cause}"))
                 });
-                self.pin(node, iova, pinned, Rights { read: true, write: writable })
+                memory
+                    .and_then(|memory| self.map(node, iova, memory.into(), Rights { read, write }))
+            }
+            (Some(node), Request::Pin { iova, address, bytes, writable }) => {
+                sole(files).and_then(|process| {
+                    let pages = Backing::Pinned { process, address, bytes: bytes as usize };
+                    self.map(node, iova, pages, Rights { read: true, write: writable })
+                })
             }
             (Some(node), Request::Unmap { iova, bytes }) => {
                 self.hear_others(node)?;
@@ -85,6 +91,14 @@ impl Server {
                 self.collect_counters(node)?;
                 self.phases[node] = Phase::Starting(token);
                 self.cluster.restart(node)?;
+                Ok(0)
+            }
+            (Some(node), Request::BusMaster { enabled }) => {
+                // A virtual machine resets cards that nobody is about to bring up.
+                if self.phases[node] == Phase::Starting(token) {
+                    self.phases[node] = Phase::Off;
+                }
+                self.cluster.set_bus_master(node, enabled);
                 Ok(0)
             }
         };
@@ -116,17 +130,8 @@ impl Server {
         Ok(true)
     }
 
-    fn map(&mut self, node: usize, iova: u64, bytes: u64, file: Option<OwnedFd>) -> Reply {
-        let file = file.ok_or("no file came with the mapping")?;
-        let memory = Memory::of_file(file.as_fd(), 0, bytes as usize, true)
-            .map_err(|cause| format!("cannot map the file: {cause}"))?;
-        self.cluster.map(node, iova, memory, Rights::BOTH).map_err(|cause| cause.to_string())?;
-        Ok(0)
-    }
-
-    fn pin(&mut self, node: usize, iova: u64, pinned: Option<Backing>, rights: Rights) -> Reply {
-        let pinned = pinned.ok_or("no process's memory came with the mapping")?;
-        self.cluster.map(node, iova, pinned, rights).map_err(|cause| cause.to_string())?;
+    fn map(&mut self, node: usize, iova: u64, memory: Backing, rights: Rights) -> Reply {
+        self.cluster.map(node, iova, memory, rights).map_err(|cause| cause.to_string())?;
         Ok(0)
     }
 
@@ -149,4 +154,8 @@ impl Server {
         }
         Ok(())
     }
+}
+
+fn sole(mut files: Vec<OwnedFd>) -> Result<File, String> {
+    Ok(files.pop().ok_or("no file came with the mapping")?.into())
 }
