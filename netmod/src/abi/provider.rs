@@ -6,6 +6,8 @@ use std::{
     sync::OnceLock,
 };
 
+use verve::raw::Address;
+
 use super::{fabric, status};
 use crate::{
     error::{Errno, require},
@@ -33,6 +35,9 @@ static mut PROVIDER: fi_provider = fi_provider {
     fabric: Some(fabric::open),
     cleanup: None,
 };
+
+/// The source address of an info. An endpoint gets its real one when it opens.
+const ANY_ADDRESS: [u8; Address::SIZE] = [0; _];
 
 static LIBFABRIC: OnceLock<Option<Libfabric>> = OnceLock::new();
 
@@ -123,7 +128,11 @@ pub unsafe fn attributes(info: &fi_info) -> Attributes {
 /// # Safety
 /// The pointers in `hints` are null or valid.
 unsafe fn offer(api: u32, located: bool, hints: &fi_info) -> Result<Attributes, Unmet> {
-    if located || !hints.src_addr.is_null() || !hints.dest_addr.is_null() {
+    // SAFETY: the caller's promise: a source address is as long as it says.
+    let any_source = hints.src_addr.is_null()
+        || hints.src_addrlen == Address::SIZE
+            && unsafe { hints.src_addr.cast::<[u8; _]>().read() } == ANY_ADDRESS;
+    if located || !any_source || !hints.dest_addr.is_null() {
         return Err(c"addresses other than those from fi_getname");
     }
     // SAFETY: the caller's promise.
@@ -156,10 +165,12 @@ unsafe extern "C" fn getinfo(
         // SAFETY: without an original, `fi_dupinfo` allocates a zeroed info with all its parts.
         let info = unsafe { (libfabric.dupinfo)(ptr::null()) };
         require(!info.is_null(), FI_ENOMEM)?;
-        // SAFETY: as above, and the contract. `fi_freeinfo` frees the names with `free`.
+        // SAFETY: as above, and the contract. `fi_freeinfo` frees what it points to with `free`.
         unsafe {
             (*info).caps = offer.caps;
             (*info).addr_format = offer.addr_format;
+            (*info).src_addr = libc::calloc(1, ANY_ADDRESS.len());
+            (*info).src_addrlen = ANY_ADDRESS.len();
             *(*info).tx_attr = offer.tx;
             *(*info).rx_attr = offer.rx;
             *(*info).ep_attr = offer.endpoint;

@@ -23,7 +23,7 @@ pub struct Endpoint {
     pub(super) sends: Side,
     pub(super) receives: Side,
     /// Claimed messages, by the context of the peek.
-    pub(super) claims: HashMap<usize, Claim>,
+    pub(super) claims: HashMap<usize, (Message, Claim)>,
     pub(super) held: Slab<Held>,
     /// A multi-receive buffer is released once it has fewer bytes left than this.
     pub min_multi_receive: usize,

@@ -195,10 +195,10 @@ impl Endpoint {
         } else if let Some((message, claim)) = self.engine.claim(selector)? {
             // A context holds one claim, so a message that it held before is out of reach.
             let unwanted = match flags & FI_CLAIM {
-                0 => Some(claim),
-                _ => self.claims.insert(operation.context, claim),
+                0 => Some((message, claim)),
+                _ => self.claims.insert(operation.context, (message, claim)),
             };
-            unwanted.map(|claim| self.engine.discard(claim)).transpose()?;
+            unwanted.map(|(_, claim)| self.engine.discard(claim)).transpose()?;
             Some(message)
         } else {
             None
@@ -217,16 +217,16 @@ impl Endpoint {
         buffer: Buffer,
         operation: Operation,
     ) -> Result {
-        let claim = self.claims.remove(&operation.context).ok_or(Errno(FI_EINVAL))?;
+        let (_, claim) = self.claims.remove(&operation.context).ok_or(Errno(FI_EINVAL))?;
         // SAFETY: a `Buffer` lasts until the operation completes.
         let posted = unsafe { self.engine.receive_claimed(claim, buffer.0, operation.into()) };
         posted.or_else(|error| self.refuse(sinks, operation, error))
     }
 
     fn discard_claimed(&mut self, sinks: &mut Sinks, operation: Operation) -> Result {
-        let claim = self.claims.remove(&operation.context).ok_or(Errno(FI_EINVAL))?;
+        let (message, claim) = self.claims.remove(&operation.context).ok_or(Errno(FI_EINVAL))?;
         match self.engine.discard(claim) {
-            Ok(()) => self.receives.succeed(sinks, operation, operation.entry()),
+            Ok(()) => self.receives.post(sinks, self.describe(operation, &message), None),
             Err(error) => return self.refuse(sinks, operation, error),
         }
         Ok(())

@@ -69,6 +69,7 @@ CASE(a_wish_that_cannot_be_met_finds_nothing)
     REFUSED(caps = FI_TAGGED | FI_RMA);
     REFUSED(caps = FI_MSG | FI_HMEM);
     REFUSED(addr_format = FI_SOCKADDR_IN);
+    REFUSED(src_addr = strdup("node"));
     REFUSED(ep_attr->type = FI_EP_MSG);
     REFUSED(ep_attr->type = FI_EP_DGRAM);
     REFUSED(ep_attr->tx_ctx_cnt = 2);

@@ -71,7 +71,9 @@ CASE(a_discarded_message_is_gone_and_frees_its_sender)
     OK(send_with(&a, out, LARGE, TAG, NULL, 0));
     find(FI_CLAIM);
     OK(receive_with(&b, NULL, 0, TAG, &context, FI_CLAIM | FI_DISCARD));
-    EQUAL(success(&b).op_context, &context);
+    struct fi_cq_tagged_entry entry = success(&b);
+    EQUAL(entry.op_context, &context);
+    EQUAL(entry.tag, TAG);
     success(&a);
     find_nothing();
 }
