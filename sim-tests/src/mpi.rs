@@ -23,13 +23,19 @@ impl Mpi {
     /// All three.
     pub const ALL: [Self; 3] = [Self::OpenMpi4, Self::OpenMpi5, Self::Mpich];
 
+    /// The folder that holds its `bin` and `lib`.
+    pub fn prefix(self) -> PathBuf {
+        match self {
+            Self::OpenMpi4 => "/usr".into(),
+            Self::OpenMpi5 => tools().join("openmpi"),
+            Self::Mpich => tools().join("mpich"),
+        }
+    }
+
     /// The path of one of its programs, such as `mpiexec`.
     pub fn tool(self, name: &str) -> PathBuf {
-        match self {
-            Self::OpenMpi4 => format!("/usr/bin/{name}.openmpi").into(),
-            Self::OpenMpi5 => tools().join("openmpi/bin").join(name),
-            Self::Mpich => tools().join("mpich/bin").join(name),
-        }
+        let suffix = if self == Self::OpenMpi4 { ".openmpi" } else { "" };
+        self.prefix().join(format!("bin/{name}{suffix}"))
     }
 
     /// Builds a C file, or a folder of them, named from the top of the repository.
@@ -53,7 +59,7 @@ impl Mpi {
         mpicc.env("OMPI_CC", "gcc").env("MPICH_CC", "gcc");
         mpicc.args(["-O2", "-g", "-Wall", "-Wextra", "-Werror", "-pthread"]).args(sources);
         if self == Self::Mpich {
-            mpicc.args(["-Xlinker", "-rpath", "-Xlinker"]).arg(tools().join("mpich/lib"));
+            mpicc.args(["-Xlinker", "-rpath", "-Xlinker"]).arg(self.prefix().join("lib"));
         }
         let status = mpicc.args(["-lm", "-o"]).arg(&draft).status();
         assert!(status.expect("`scripts/install test` provides mpicc").success());

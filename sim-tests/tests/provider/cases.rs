@@ -1,11 +1,13 @@
-//! Runs the C programs in `cases/` against the provider, through each supported libfabric.
+//! Runs the C programs in `sim-tests/libfabric/` against the provider, through each supported libfabric.
 
 use std::{
-    env, fs,
+    fs,
     os::unix::fs::symlink,
     path::{Path, PathBuf},
     process::{Command, Output},
 };
+
+use sim_tests::{Mpi, built};
 
 #[test]
 fn every_case_passes_under_libfabric_1() {
@@ -14,20 +16,13 @@ fn every_case_passes_under_libfabric_1() {
 
 #[test]
 fn every_case_passes_under_libfabric_2() {
-    run_cases("2", Some(&tools().join("mpich/lib")));
-}
-
-fn tools() -> PathBuf {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
-    variable("VERVE_TOOLS").or_else(|| Some(cache?.join("verve"))).expect("HOME is set")
+    run_cases("2", Some(&Mpi::Mpich.prefix().join("lib")));
 }
 
 /// Runs each case in a process of its own, with the libfabric in `libraries` or else the system's.
 fn run_cases(major_version: &str, libraries: Option<&Path>) {
     let folder = tempfile::tempdir().unwrap();
-    let provider = env::current_exe().unwrap().with_file_name("libverve_fi.so");
-    symlink(provider, folder.path().join("libverve-fi.so")).unwrap();
+    symlink(built("libverve_fi.so"), folder.path().join("libverve-fi.so")).unwrap();
     let program = compile(folder.path());
     let run = |argument: &str| {
         let mut command = Command::new(&program);
@@ -50,7 +45,7 @@ fn run_cases(major_version: &str, libraries: Option<&Path>) {
 }
 
 fn compile(folder: &Path) -> PathBuf {
-    let sources = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases")).unwrap();
+    let sources = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("libfabric")).unwrap();
     let sources = sources.map(|entry| entry.unwrap().path());
     let program = folder.join("cases");
     let mut cc = Command::new("cc");

@@ -1,0 +1,4 @@
+//! The libfabric provider, by itself and under the benchmark that times it.
+
+mod bench;
+mod cases;
