@@ -7,6 +7,8 @@ mod peers;
 mod queues;
 mod receiving;
 mod sending;
+#[cfg(test)]
+mod tests;
 
 use std::collections::VecDeque;
 

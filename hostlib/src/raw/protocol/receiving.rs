@@ -17,6 +17,7 @@ use crate::{
 const POOL_ALIGNMENT: usize = 8;
 /// The longest unexpected message that needs no allocation of its own.
 const TINY: usize = 22;
+const _: () = assert!(size_of::<Option<Arrival>>() == 48, "the manual states this size");
 
 /// Where a posted receive puts messages.
 pub(super) enum Target {

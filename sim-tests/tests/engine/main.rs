@@ -1,0 +1,9 @@
+//! The engine under the library and the provider, driven through `verve::raw`.
+#![allow(unsafe_code, reason = "the engine borrows raw buffers, and some tests fork")]
+
+mod account;
+mod deaths;
+mod messages;
+mod queues;
+mod waiting;
+mod world;
