@@ -124,7 +124,7 @@ impl Protocol {
                 self.on_eager(source, header, payload);
                 Ok(())
             }
-            Kind::Announce => self.on_announce(source, header.envelope(), payload),
+            Kind::Announce => self.on_announce(source, header, payload),
             Kind::Fetch => self.on_fetch(source, header),
             Kind::Chunk => self.on_chunk(source, payload),
             Kind::Slot => self.on_slot(source, header, payload),

@@ -64,7 +64,7 @@ pub(super) struct Fetch {
 /// A message that no receive has taken.
 pub(super) struct Arrival {
     source: Peer,
-    envelope: Envelope,
+    header: Header,
     body: Body,
 }
 
@@ -92,14 +92,14 @@ impl Arrival {
             Body::Copied(bytes) => bytes.len(),
             Body::Announced(announcement) => announcement.length,
         };
-        Message { source: self.source, envelope: self.envelope, length }
+        Message { source: self.source, envelope: self.header.envelope(), length }
     }
 }
 
 impl Labelled for Arrival {
     #[inline]
     fn label(&self) -> Label {
-        Label { source: self.source, tag: self.envelope.tag }
+        Label { source: self.source, tag: self.header.tag }
     }
 }
 
@@ -214,21 +214,21 @@ impl Protocol {
 
     #[inline(never)]
     fn keep(&mut self, source: Peer, header: Header, payload: Span<'_>) {
-        let (envelope, body) = (header.envelope(), Body::copy_of(payload));
-        self.unexpected.of(envelope.class).push(Arrival { source, envelope, body });
+        let arrival = Arrival { source, header, body: Body::copy_of(payload) };
+        self.unexpected.of(header.class()).push(arrival);
     }
 
     pub(super) fn on_announce(
         &mut self,
         source: Peer,
-        envelope: Envelope,
+        header: Header,
         payload: Span<'_>,
     ) -> Result<(), Malformed> {
         let body = Body::Announced(Announcement::parse(payload).ok_or(Malformed)?);
-        let arrival = Arrival { source, envelope, body };
+        let arrival = Arrival { source, header, body };
         match self.match_posted(arrival.message()) {
             Some(landing) => self.land(arrival, landing),
-            None => self.unexpected.of(envelope.class).push(arrival),
+            None => self.unexpected.of(header.class()).push(arrival),
         }
         Ok(())
     }
