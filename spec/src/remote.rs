@@ -138,6 +138,13 @@ impl Access {
 }
 
 impl AtomicOp {
+    /// Like [`AtomicOp::apply`], but `None` if the operation stores nothing.
+    pub fn stores(self, bytes: usize, old: u64, operand: u64, compare: u64) -> Option<u64> {
+        let differs = (old ^ compare) << (64 - 8 * bytes) != 0;
+        let stores = self != Self::Read && !(self == Self::CompareSwap && differs);
+        stores.then(|| self.apply(bytes, old, operand, compare))
+    }
+
     /// The value that a word of `bytes` bytes (4 or 8) holds afterwards. Higher bits are ignored.
     pub fn apply(self, bytes: usize, old: u64, operand: u64, compare: u64) -> u64 {
         let unused = 64 - 8 * bytes as u32;

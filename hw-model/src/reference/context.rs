@@ -9,6 +9,8 @@ use verve_spec::rings::{COMPLETION_BYTES, Command, Completion, SlotMark, Status}
 use super::commands::Commands;
 use super::dma::{Dma, Window, page_offset};
 use super::queue::Queue;
+use super::regions::Regions;
+use super::tickets::Tickets;
 use super::{Counters, HostMemory};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -25,6 +27,8 @@ pub(super) struct Context {
     pub window: Window,
     pub commands: Commands,
     pub queues: [Queue; QUEUES],
+    pub regions: Regions,
+    pub tickets: Tickets,
     life: Life,
     in_flight: u16,
     completion_ring: RingSetup,
@@ -60,16 +64,15 @@ impl Context {
                 ..Self::default()
             };
         } else if !on && self.is_on() {
-            self.life = Life::Draining;
+            (self.life, self.tickets) = (Life::Draining, Tickets::default());
         }
         starts
     }
 
-    /// Ends the drain, if nothing is in flight.
-    pub fn drain(&mut self, host: &mut impl HostMemory) {
-        if self.life == Life::Draining && self.in_flight == 0 {
-            // The read only has to return: an error pushes the earlier writes too.
-            let _ = host.read(self.window.start(), &mut []);
+    /// Ends the drain, if nothing is in flight and the context `owes` no reply.
+    pub fn drain(&mut self, owes: impl FnOnce() -> bool, dma: &mut Dma<impl HostMemory>) {
+        if self.life == Life::Draining && self.in_flight == 0 && !owes() {
+            dma.flush();
             self.life = Life::Drained;
         }
     }
@@ -98,6 +101,8 @@ impl Context {
             self.commands.ring = RingSetup::unpack(word);
         } else if offset == COMPLETION_RING.offset() {
             self.completion_ring = RingSetup::unpack(word);
+        } else if offset == REGION_COUNTS.offset() {
+            self.regions.counts = RingSetup::unpack(word);
         } else if let Some(queue) = QUEUE_SETUP.index_of(offset) {
             self.queues[queue] = Queue::new(QueueSetup::unpack(word));
         } else if let Some(queue) = QUEUE_FREED.index_of(offset) {
@@ -130,6 +135,16 @@ impl Context {
         Some(command)
     }
 
+    /// A command that was taken needs no more of the transport.
+    pub fn settle(&mut self) {
+        self.in_flight = self.in_flight.wrapping_sub(1);
+    }
+
+    pub fn count(&mut self, region: u8, dma: &mut Dma<impl HostMemory>) {
+        self.regions.count(region, dma);
+        self.events = self.events.wrapping_add(1);
+    }
+
     pub fn complete(&mut self, token: u16, status: Status, dma: &mut Dma<impl HostMemory>) {
         match status {
             Status::Accepted => dma.counters.count(Counter::SendsAccepted),
@@ -141,7 +156,6 @@ impl Context {
         let offset = page_offset(self.completion_ring.page) + (place * COMPLETION_BYTES) as u64;
         dma.write(offset, &Completion { token, status, index }.pack().to_le_bytes());
         self.next_completion = index.wrapping_add(1);
-        self.in_flight = self.in_flight.wrapping_sub(1);
         self.events = self.events.wrapping_add(1);
     }
 

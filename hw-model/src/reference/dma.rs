@@ -1,11 +1,11 @@
 //! Host memory, and the window that confines a context to its part of it.
 
 use verve_spec::control::{Counter, WindowLow};
-use verve_spec::limits::PAGE_BYTES;
+use verve_spec::limits::{LINE_BYTES, PAGE_BYTES};
 
 use super::Counters;
 
-/// The host's side of the card's DMA. No access is longer than 4 KiB.
+/// The host's side of the card's DMA. No access is longer than 4 KiB and a line.
 pub trait HostMemory {
     /// Fills `into` from `iova`.
     fn read(&mut self, iova: u64, into: &mut [u8]) -> Result<(), ReadFailed>;
@@ -48,16 +48,26 @@ pub(super) struct Dma<'a, H> {
 }
 
 impl<H: HostMemory> Dma<'_, H> {
+    /// Reads the whole lines that hold a range, and returns the range.
     pub fn read(&mut self, offset: u64, length: usize) -> Result<Vec<u8>, ReadFailed> {
-        let mut bytes = vec![0; length];
-        let iova = self.window.iova(offset, length).ok_or(ReadFailed);
+        let lead = offset as usize % LINE_BYTES;
+        let mut bytes = vec![0; (lead + length).next_multiple_of(LINE_BYTES)];
+        let iova = self.window.iova(offset - lead as u64, bytes.len()).ok_or(ReadFailed);
         iova.and_then(|iova| self.host.read(iova, &mut bytes))
             .inspect_err(|_| self.counters.count(Counter::DmaFaults))?;
+        bytes.truncate(lead + length);
+        bytes.drain(..lead);
         Ok(bytes)
+    }
+
+    /// Pushes the earlier writes to memory. The read only has to return: an error does that too.
+    pub fn flush(&mut self) {
+        let _ = self.host.read(self.window.start(), &mut []);
     }
 
     pub fn write(&mut self, offset: u64, bytes: &[u8]) {
         match self.window.iova(offset, bytes.len()) {
+            _ if bytes.is_empty() => {}
             Some(iova) => self.host.write(iova, bytes),
             None => self.counters.count(Counter::DmaFaults),
         }

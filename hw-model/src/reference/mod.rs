@@ -4,14 +4,19 @@
 //! the card passes it BAR accesses and frames, pulls frames with [`ReferenceCard::transmit`] while
 //! the wire has room, and calls again at the [`ReferenceCard::deadline`].
 
+mod access;
 mod commands;
+mod connections;
 mod context;
 mod dma;
 mod interrupts;
 mod queue;
 mod receive;
+mod regions;
 mod registers;
+mod respond;
 mod send;
+mod tickets;
 pub mod transport;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -19,12 +24,14 @@ use std::collections::{BTreeMap, VecDeque};
 use verve_spec::control::{COUNTERS, Counter};
 use verve_spec::limits::CONTEXTS;
 
+use connections::Connections;
 use context::Context;
 pub use dma::{HostMemory, ReadFailed};
 use interrupts::Vector;
 use receive::Incoming;
 use registers::Settings;
-use send::Outgoing;
+use respond::Responder;
+use send::Job;
 
 /// A Verve card with no pipeline, no buffers and no delays.
 pub struct ReferenceCard {
@@ -34,8 +41,11 @@ pub struct ReferenceCard {
     vectors: [Vector; CONTEXTS],
     /// The contexts that are not drained, the least recently served first.
     turns: VecDeque<usize>,
-    /// The connections, by the node at their other end.
-    outgoing: BTreeMap<u16, Outgoing>,
+    requests: Connections<Job>,
+    responder: Responder,
+    /// Whether it was the responses' turn last. They take turns with the requests.
+    responses_turn: bool,
+    /// By the node at their other end.
     incoming: BTreeMap<u16, Incoming>,
     /// Answers that wait for the wire.
     answers: VecDeque<receive::Answer>,
@@ -56,7 +66,9 @@ impl ReferenceCard {
             contexts: (0..CONTEXTS).map(|_| Context::default()).collect(),
             vectors: [Vector::default(); CONTEXTS],
             turns: VecDeque::new(),
-            outgoing: BTreeMap::new(),
+            requests: Connections::default(),
+            responder: Responder::default(),
+            responses_turn: false,
             incoming: BTreeMap::new(),
             answers: VecDeque::new(),
         }
@@ -73,7 +85,8 @@ impl ReferenceCard {
         for &number in &self.turns {
             let context = &mut self.contexts[number];
             self.vectors[number].pending |= context.wakes();
-            context.drain(host);
+            let owes = || self.responder.unfinished().any(|reply| reply.context == number);
+            context.drain(owes, &mut context.dma(host, &mut self.counters));
         }
         self.turns.retain(|&number| !self.contexts[number].state().drained);
         for vector in &mut self.vectors {

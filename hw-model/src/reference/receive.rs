@@ -1,4 +1,4 @@
-//! From an arriving frame to a slot and an answer.
+//! From an arriving frame to its effect and its answer.
 
 use verve_spec::control::Counter;
 use verve_spec::limits::{CONTEXTS, SERVICE_CONTEXT};
@@ -6,24 +6,31 @@ use verve_spec::rings::{SlotKind, SlotMark, Status};
 use verve_spec::wire::{BadFrame, DESTINATION_MAC_AT, Packet, PacketKind, TransportHeader};
 
 use super::context::Context;
+use super::dma::Dma;
+use super::respond::Responder;
 use super::transport::{Destination, Fate, Lanes, Receiver};
-use super::{Counters, HostMemory, ReferenceCard};
+use super::{HostMemory, ReferenceCard, access};
 
 const BROADCAST: [u8; 6] = [0xff; 6];
 
 /// How many answers may wait for a blocked wire. Any more are lost, as if on the way.
 const WAITING_ANSWERS: usize = 1 << 16;
 
-/// The connection from one node.
+/// The connections from one node.
 pub(super) struct Incoming {
-    receiver: Receiver,
+    requests: Receiver,
+    responses: Receiver,
     /// By sending context.
     lanes: [Lanes; CONTEXTS],
 }
 
 impl Default for Incoming {
     fn default() -> Self {
-        Self { receiver: Receiver::default(), lanes: [Lanes::default(); CONTEXTS] }
+        Self {
+            requests: Receiver::default(),
+            responses: Receiver::default(),
+            lanes: [Lanes::default(); CONTEXTS],
+        }
     }
 }
 
@@ -43,7 +50,7 @@ impl ReferenceCard {
         let dropped = match Packet::parse(frame) {
             Ok(packet) if self.is_for_this_card(&packet) => match packet.header.kind {
                 PacketKind::Ack | PacketKind::Nak => self.hear(now, packet.header, host),
-                _ => self.receive_numbered(&packet, host),
+                _ => self.receive_numbered(now, &packet, host),
             },
             Err(BadFrame::Foreign) => self.receive_foreign(frame, host),
             Err(BadFrame::Crc) => Err(Counter::BadCrcs),
@@ -62,18 +69,27 @@ impl ReferenceCard {
 
     fn receive_numbered(
         &mut self,
+        now: u64,
         packet: &Packet,
         host: &mut impl HostMemory,
     ) -> Result<(), Counter> {
-        let Packet { header, envelope, .. } = *packet;
-        let Incoming { receiver, lanes } = self.incoming.entry(header.node).or_default();
-        let (fate, answer) = receiver.receive(header, || match header.kind {
-            PacketKind::Void => Status::Accepted,
-            _ => {
-                let context = &mut self.contexts[usize::from(envelope.context)];
+        let header = packet.header;
+        let Incoming { requests, responses, lanes } = self.incoming.entry(header.node).or_default();
+        let receiver = if header.response { responses } else { requests };
+        let (fate, answer) = receiver.receive(header, || {
+            let context = &mut self.contexts[usize::from(packet.envelope.context)];
+            let dma = &mut context.dma(host, &mut self.counters);
+            if header.kind.is_response() {
+                if let Some((token, status)) = context.tickets.hear(packet, now, dma) {
+                    context.complete(token, status, dma);
+                }
+            } else if header.kind != PacketKind::Void {
                 let lanes = &mut lanes[usize::from(header.context)];
-                judge(packet, lanes, context, host, &mut self.counters)
+                let is_own = (header.node, header.context)
+                    == (self.settings.position.node, packet.envelope.context);
+                return judge(packet, is_own, lanes, context, &mut self.responder, dma);
             }
+            Status::Accepted
         });
         if let Some(answer) = answer {
             self.queue_answer(Answer { node: header.node, header: answer });
@@ -119,31 +135,49 @@ impl Answer {
     }
 }
 
-/// Gives a message its verdict, and its slot if it is accepted.
+/// Gives a request its verdict, and carries it out if it is accepted. It `is_own` if it comes from
+/// the context that it is for.
 fn judge(
     packet: &Packet,
+    is_own: bool,
     lanes: &mut Lanes,
     context: &mut Context,
-    host: &mut impl HostMemory,
-    counters: &mut Counters,
+    responder: &mut Responder,
+    dma: &mut Dma<impl HostMemory>,
 ) -> Status {
-    let Packet { header, envelope, payload, .. } = *packet;
-    let destination = if context.is_on() && context.key == envelope.key {
-        context.queues[usize::from(envelope.queue)].destination()
-    } else {
-        Destination::Nobody
-    };
-    let verdict = lanes.judge(envelope, destination);
-    match verdict {
-        Status::Accepted => {
-            let (kind, node) = (SlotKind::Message, header.node);
-            let mark = SlotMark { kind, node, context: header.context, ..SlotMark::default() };
-            context.deliver(envelope.queue, mark, payload, &mut context.dma(host, counters));
-            counters.count(Counter::MessagesDelivered);
-            counters.add(Counter::BytesDelivered, payload.len());
+    let (kind, envelope) = (packet.header.kind, packet.envelope);
+    let has_receiver =
+        context.is_on() && context.key == envelope.key && (is_own || kind != PacketKind::SetRegion);
+    let verdict = if kind == PacketKind::Message {
+        let queue = context.queues[usize::from(envelope.queue)].destination();
+        let verdict = lanes.judge(envelope, if has_receiver { queue } else { Destination::Nobody });
+        if verdict == Status::Accepted {
+            deliver(packet, context, dma);
         }
-        Status::Refused => counters.count(Counter::Refusals),
-        _ => counters.count(Counter::Rejections),
+        verdict
+    } else {
+        lanes.pass(envelope, has_receiver, || {
+            let outcome = match kind {
+                PacketKind::SetRegion => access::set_region(packet, context, responder),
+                PacketKind::Put => access::put(packet, context, dma),
+                _ => access::ask(packet, context, responder, dma),
+            };
+            outcome.err().unwrap_or(Status::Accepted)
+        })
+    };
+    match verdict {
+        Status::Accepted => {}
+        Status::Refused => dma.counters.count(Counter::Refusals),
+        _ => dma.counters.count(Counter::Rejections),
     }
     verdict
+}
+
+fn deliver(message: &Packet, context: &mut Context, dma: &mut Dma<impl HostMemory>) {
+    let Packet { header, envelope, payload, .. } = *message;
+    let (kind, node) = (SlotKind::Message, header.node);
+    let mark = SlotMark { kind, node, context: header.context, ..SlotMark::default() };
+    context.deliver(envelope.queue, mark, payload, dma);
+    dma.counters.count(Counter::MessagesDelivered);
+    dma.counters.add(Counter::BytesDelivered, payload.len());
 }

@@ -14,6 +14,7 @@ pub(super) struct Settings {
     pub position: Position,
     pub incarnation: u32,
     pub retry: Retry,
+    pub segment: u32,
     own: [u32; 3],
     peers: Vec<[u32; 3]>,
 }
@@ -25,6 +26,7 @@ impl Default for Settings {
             position: Position::default(),
             incarnation: 0,
             retry: Retry::default(),
+            segment: 0,
             own: [0; 3],
             peers: vec![[0; 3]; NODES],
         }
@@ -104,6 +106,7 @@ impl ReferenceCard {
             OWN_MAC_HIGH => settings.own[2],
             INCARNATION => settings.incarnation,
             RETRY => settings.retry.pack(),
+            SEGMENT => settings.segment,
             COUNTER_LOW[n] => counters.0[n] as u32,
             COUNTER_HIGH[n] => u32::from((counters.0[n] >> 32) as u16),
             CONTEXT_STATE[n] => contexts[n].state().pack(),
@@ -128,6 +131,7 @@ impl ReferenceCard {
             OWN_MAC_HIGH => settings.own[2] = word & 0xffff,
             INCARNATION => settings.incarnation = word,
             RETRY => settings.retry = Retry::unpack(word),
+            SEGMENT => settings.segment = word,
             CONTEXT_SWITCH[n] => turns.extend(contexts[n].switch(Switch::unpack(word).enabled).then_some(n)),
             CONTEXT_KEY[n] => contexts[n].key = word,
             CONTEXT_WINDOW_LOW[n] => contexts[n].window.low = WindowLow::unpack(word),

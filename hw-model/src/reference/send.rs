@@ -2,42 +2,27 @@
 
 use std::borrow::Cow;
 
-use verve_spec::control::{Counter, Retry};
-use verve_spec::limits::{FIRST_PSN, LINE_BYTES, MAX_BACKOFF, MAX_PAYLOAD, SERVICE_CONTEXT};
-use verve_spec::rings::{Command, Envelope, INLINE_BYTES, Opcode, Status};
+use verve_spec::Layout;
+use verve_spec::control::Counter;
+use verve_spec::limits::{LINE_BYTES, MAX_PAYLOAD, SERVICE_CONTEXT};
+use verve_spec::remote::{ACCESS_BYTES, Access, LOCAL_AT};
+use verve_spec::rings::{Command, Envelope, INLINE_BYTES, Opcode, Source, Status, word_at};
 use verve_spec::wire::{MIN_FRAME_BYTES, Packet, PacketKind, TransportHeader, WIRE_VERSION};
 
 use super::dma::Dma;
 use super::registers::Settings;
-use super::transport::Sender;
 use super::{HostMemory, ReadFailed, ReferenceCard};
 
 /// A command that has been taken.
 #[derive(Clone, Copy)]
-struct Job {
+pub(super) struct Job {
     context: usize,
     command: Command,
     /// Its payload could not be read again, so a `Void` stands in for it.
     void: bool,
 }
 
-/// The connection to one node.
-pub(super) struct Outgoing {
-    sender: Sender<Job>,
-    /// When the wait for progress began.
-    since: u64,
-    /// How many time-outs there have been in a row.
-    timeouts: u8,
-}
-
-impl Outgoing {
-    fn deadline(&self, retry: Retry) -> Option<u64> {
-        let patience = u64::from(retry.timeout) << MAX_BACKOFF.min(self.timeouts.into());
-        (!self.sender.is_idle()).then(|| self.since + patience)
-    }
-}
-
-enum Frame {
+pub(super) enum Frame {
     ForWire(Vec<u8>),
     LoopedBack(Vec<u8>),
 }
@@ -45,7 +30,13 @@ enum Frame {
 impl ReferenceCard {
     /// When the next time-out is due. Nothing else happens by itself.
     pub fn deadline(&self) -> Option<u64> {
-        self.outgoing.values().filter_map(|to| to.deadline(self.settings.retry)).min()
+        let retry = self.settings.retry;
+        let tickets =
+            self.turns.iter().map(|&number| self.contexts[number].tickets.deadline(retry));
+        tickets
+            .chain([self.requests.deadline(retry), self.responder.deadline(&self.settings)])
+            .flatten()
+            .min()
     }
 
     pub(super) fn next_for_wire(
@@ -56,8 +47,8 @@ impl ReferenceCard {
         loop {
             let frame = self
                 .next_answer()
-                .or_else(|| self.next_resend(host))
-                .or_else(|| self.next_new(now, host))?;
+                .or_else(|| self.next_numbered(now, host))
+                .or_else(|| self.next_numbered(now, host))?;
             if !self.settings.switch.enabled {
                 continue;
             }
@@ -74,13 +65,23 @@ impl ReferenceCard {
         Some(frame(&self.settings, answer.node, answer.header, Envelope::default(), &[]))
     }
 
+    /// A response or a request, whichever's turn it is.
+    fn next_numbered(&mut self, now: u64, host: &mut impl HostMemory) -> Option<Frame> {
+        self.responses_turn = !self.responses_turn;
+        if self.responses_turn {
+            self.next_reply_again(host).or_else(|| self.next_reply(now, host))
+        } else {
+            self.next_resend(host).or_else(|| self.next_new(now, host))
+        }
+    }
+
     fn next_resend(&mut self, host: &mut impl HostMemory) -> Option<Frame> {
-        let (header, job) = self.outgoing.values_mut().find_map(|to| to.sender.resend())?;
+        let (header, job) = self.requests.resend()?;
         self.counters.count(Counter::Retransmits);
         let mut dma = self.contexts[job.context].dma(host, &mut self.counters);
         if !job.void {
             if let Ok(payload) = payload(&job.command, &mut dma) {
-                return Some(message(&self.settings, header, job, &payload));
+                return Some(request(&self.settings, header, job, &payload));
             }
             job.void = true;
         }
@@ -102,7 +103,7 @@ impl ReferenceCard {
     fn take_job(&mut self, host: &mut impl HostMemory) -> Option<Job> {
         let has_room = |command: &Command| {
             command.header.opcode == Opcode::SendFrame
-                || self.outgoing.get(&command.header.node).is_none_or(|to| to.sender.has_room())
+                || self.requests.has_room(command.header.node)
         };
         let (place, job) = self.turns.iter().enumerate().find_map(|(place, &number)| {
             let context = &mut self.contexts[number];
@@ -126,15 +127,12 @@ impl ReferenceCard {
             self.complete(job, Status::Accepted, host);
             return Ok(Frame::ForWire(payload.into_owned()));
         }
-        let to = self.outgoing.entry(job.command.header.node).or_insert_with(|| Outgoing {
-            sender: Sender::new(self.settings.incarnation, FIRST_PSN),
-            since: now,
-            timeouts: 0,
-        });
-        if to.sender.is_idle() {
-            (to.since, to.timeouts) = (now, 0);
+        if needs_ticket(&job.command) {
+            self.contexts[job.context].tickets.open(&job.command, now);
         }
-        Ok(message(&self.settings, to.sender.send(job), &job, &payload))
+        let header =
+            self.requests.send(job.command.header.node, job, self.settings.incarnation, now);
+        Ok(request(&self.settings, header, &job, &payload))
     }
 
     /// Hears an `Ack` or a `Nak`.
@@ -144,57 +142,94 @@ impl ReferenceCard {
         answer: TransportHeader,
         host: &mut impl HostMemory,
     ) -> Result<(), Counter> {
-        let is_verdict = (Status::Accepted..=Status::TooLong).contains(&answer.verdict);
+        let is_verdict = (Status::Accepted..=Status::OutOfRange).contains(&answer.verdict);
         if answer.kind == PacketKind::Ack && !is_verdict {
             return Err(Counter::Strays);
         }
-        let Some(to) = self.outgoing.get_mut(&answer.node) else { return Ok(()) };
-        let settled: Vec<Job> = to.sender.hear(answer).collect();
-        if !settled.is_empty() {
-            (to.since, to.timeouts) = (now, 0);
+        if answer.response {
+            self.hear_of_replies(now, answer, host);
+            return Ok(());
         }
-        for job in settled {
-            self.complete(job, if job.void { Status::BadAddress } else { answer.verdict }, host);
+        for job in self.requests.hear(answer, now) {
+            self.settle(job, if job.void { Status::BadAddress } else { answer.verdict }, host);
         }
         Ok(())
     }
 
     pub(super) fn time_out(&mut self, now: u64, host: &mut impl HostMemory) {
         let retry = self.settings.retry;
-        let mut unreachable = Vec::new();
-        for to in self.outgoing.values_mut() {
-            if to.deadline(retry).is_some_and(|deadline| deadline <= now) {
-                self.counters.count(Counter::Timeouts);
-                (to.since, to.timeouts) = (now, to.timeouts + 1);
-                if to.timeouts < retry.limit {
-                    to.sender.go_back();
-                } else {
-                    unreachable.extend(to.sender.give_up());
-                }
+        for job in self.requests.time_out(retry, now, &mut self.counters) {
+            self.settle(job, Status::Unreachable, host);
+        }
+        self.time_out_replies(now);
+        for &number in &self.turns {
+            let context = &mut self.contexts[number];
+            for token in context.tickets.time_out(retry, now) {
+                context.complete(
+                    token,
+                    Status::Unreachable,
+                    &mut context.dma(host, &mut self.counters),
+                );
             }
         }
-        for job in unreachable {
-            self.complete(job, Status::Unreachable, host);
-        }
+    }
+
+    /// Ends a job that had a sequence number. One that has a ticket completes when that is closed.
+    fn settle(&mut self, job: Job, status: Status, host: &mut impl HostMemory) {
+        let Job { context, command, .. } = job;
+        let context = &mut self.contexts[context];
+        let waits = needs_ticket(&command)
+            && (status == Status::Accepted
+                || context
+                    .tickets
+                    .close(command.header.node, Access::from_body(&command.body).extent)
+                    .is_none());
+        if waits { context.settle() } else { self.complete(job, status, host) }
     }
 
     fn complete(&mut self, job: Job, status: Status, host: &mut impl HostMemory) {
         let context = &mut self.contexts[job.context];
-        let mut dma = context.dma(host, &mut self.counters);
-        context.complete(job.command.header.token, status, &mut dma);
+        context.settle();
+        context.complete(
+            job.command.header.token,
+            status,
+            &mut context.dma(host, &mut self.counters),
+        );
     }
 }
 
-fn is_allowed(job: &Job, settings: &Settings) -> bool {
-    let length = usize::from(job.command.envelope.length);
-    let node_exists = settings.has_node(job.command.header.node);
-    let aligned = job.command.source().offset.is_multiple_of(LINE_BYTES as u64);
-    let is_service = job.context == usize::from(SERVICE_CONTEXT);
-    match job.command.header.opcode {
+fn needs_ticket(command: &Command) -> bool {
+    matches!(command.header.opcode, Opcode::Get | Opcode::Atomic)
+}
+
+fn packet_kind(opcode: Opcode) -> PacketKind {
+    match opcode {
+        Opcode::Invalid | Opcode::SendFrame => PacketKind::Invalid,
+        Opcode::SendInline | Opcode::SendFetched => PacketKind::Message,
+        Opcode::PutInline | Opcode::PutFetched => PacketKind::Put,
+        Opcode::Get => PacketKind::Get,
+        Opcode::Atomic => PacketKind::Atomic,
+        Opcode::SetRegion => PacketKind::SetRegion,
+    }
+}
+
+fn is_allowed(Job { context, command, .. }: &Job, settings: &Settings) -> bool {
+    let (opcode, length) = (command.header.opcode, usize::from(command.envelope.length));
+    let is_packet = settings.has_node(command.header.node)
+        && packet_kind(opcode).body_lengths().contains(&length);
+    let aligned = command.source().offset.is_multiple_of(LINE_BYTES as u64);
+    match opcode {
         Opcode::Invalid => false,
-        Opcode::SendInline => node_exists && length <= INLINE_BYTES,
-        Opcode::SendFetched => node_exists && aligned && (1..=MAX_PAYLOAD).contains(&length),
+        Opcode::SendInline | Opcode::PutInline => is_packet && length <= INLINE_BYTES,
+        Opcode::SendFetched => is_packet && aligned && length > 0,
+        Opcode::PutFetched => is_packet && length > ACCESS_BYTES,
+        Opcode::Get | Opcode::Atomic => is_packet,
+        Opcode::SetRegion => {
+            let addressee = (command.header.node, command.envelope.context.into());
+            is_packet && addressee == (settings.position.node, *context)
+        }
         Opcode::SendFrame => {
+            let is_service = *context == usize::from(SERVICE_CONTEXT);
             is_service && aligned && (MIN_FRAME_BYTES..=MAX_PAYLOAD).contains(&length)
         }
     }
@@ -204,21 +239,27 @@ fn payload<'a>(
     command: &'a Command,
     dma: &mut Dma<impl HostMemory>,
 ) -> Result<Cow<'a, [u8]>, ReadFailed> {
-    let length = usize::from(command.envelope.length);
-    if command.header.opcode == Opcode::SendInline {
-        return Ok(command.body[..length].into());
-    }
-    let mut lines = dma.read(command.source().offset, length.next_multiple_of(LINE_BYTES))?;
-    lines.truncate(length);
-    Ok(lines.into())
+    let (body, length) = (&command.body, usize::from(command.envelope.length));
+    Ok(match command.header.opcode {
+        Opcode::SendFetched | Opcode::SendFrame => {
+            dma.read(command.source().offset, length)?.into()
+        }
+        Opcode::PutFetched => {
+            let data =
+                dma.read(Source::unpack(word_at(body, LOCAL_AT)).offset, length - ACCESS_BYTES)?;
+            [&body[..ACCESS_BYTES], &data].concat().into()
+        }
+        _ => body[..length].into(),
+    })
 }
 
-fn message(settings: &Settings, header: TransportHeader, job: &Job, payload: &[u8]) -> Frame {
-    let header = TransportHeader { context: job.context as u8, ..header };
+fn request(settings: &Settings, header: TransportHeader, job: &Job, payload: &[u8]) -> Frame {
+    let kind = packet_kind(job.command.header.opcode);
+    let header = TransportHeader { kind, context: job.context as u8, ..header };
     frame(settings, job.command.header.node, header, job.command.envelope, payload)
 }
 
-fn frame(
+pub(super) fn frame(
     settings: &Settings,
     node: u16,
     header: TransportHeader,

@@ -28,16 +28,31 @@ pub struct Lanes {
 impl Lanes {
     /// Gives the next message on its lane a verdict.
     pub fn judge(&mut self, envelope: Envelope, destination: Destination) -> Status {
-        let refused = &mut self.refused[usize::from(envelope.lane)];
-        let verdict = match destination {
-            Destination::Nobody => Status::NoReceiver,
-            _ if envelope.follows && *refused => Status::Refused,
-            Destination::Closed => Status::Refused,
+        self.pass(envelope, destination != Destination::Nobody, || match destination {
+            Destination::Nobody | Destination::Closed => Status::Refused,
             Destination::Open { capacity, .. } if usize::from(envelope.length) > capacity => {
                 Status::TooLong
             }
             Destination::Open { full: true, .. } => Status::Refused,
             Destination::Open { full: false, .. } => Status::Accepted,
+        })
+    }
+
+    /// Gives the next request on its lane a verdict. It is `otherwise`'s to give if the request has
+    /// a receiver and follows no refused one.
+    pub fn pass(
+        &mut self,
+        envelope: Envelope,
+        has_receiver: bool,
+        otherwise: impl FnOnce() -> Status,
+    ) -> Status {
+        let refused = &mut self.refused[usize::from(envelope.lane)];
+        let verdict = if !has_receiver {
+            Status::NoReceiver
+        } else if envelope.follows && *refused {
+            Status::Refused
+        } else {
+            otherwise()
         };
         *refused = verdict == Status::Refused;
         verdict

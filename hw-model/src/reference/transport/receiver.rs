@@ -40,7 +40,7 @@ impl<const WINDOW: usize> Default for Receiver<WINDOW> {
 }
 
 impl<const WINDOW: usize> Receiver<WINDOW> {
-    /// Takes a `Message` or a `Void`, and calls `judge` if it is the expected one. Returns the
+    /// Takes a numbered packet, and calls `judge` if it is the expected one. Returns the
     /// header of the answer, if there is one.
     pub fn receive(
         &mut self,
@@ -63,6 +63,7 @@ impl<const WINDOW: usize> Receiver<WINDOW> {
             kind,
             psn,
             incarnation: packet.incarnation,
+            response: packet.response,
             ..TransportHeader::default()
         };
         let ack =

@@ -1,0 +1,181 @@
+//! From an accepted get or atomic to its replies.
+
+use std::collections::VecDeque;
+
+use verve_spec::control::Counter;
+use verve_spec::limits::{LINE_BYTES, MAX_PAYLOAD};
+use verve_spec::remote::Access;
+use verve_spec::rings::Envelope;
+use verve_spec::wire::{PacketKind, TransportHeader};
+
+use super::connections::Connections;
+use super::dma::Dma;
+use super::registers::Settings;
+use super::send::{Frame, frame};
+use super::{HostMemory, ReadFailed, ReferenceCard};
+
+/// How many gets and atomics the card works on at once.
+const ROOM: usize = 64;
+
+/// Where the data of a reply comes from.
+#[derive(Clone, Copy)]
+pub(super) enum Data {
+    /// The get starts at this offset in the window.
+    Memory(u64),
+    /// An atomic's old value. A flush has none of its bytes.
+    Kept([u8; 8]),
+    Unreadable,
+}
+
+/// What the card owes for a get or an atomic, or one packet's worth of it.
+#[derive(Clone, Copy)]
+pub(super) struct Reply {
+    /// Who asked.
+    pub node: u16,
+    pub initiator: u8,
+    /// Who was asked. A flush is about no region.
+    pub context: usize,
+    pub region: Option<u8>,
+    pub counted: bool,
+    /// The offset in the get, what remains from there, and the initiator's ticket.
+    pub access: Access,
+    pub data: Data,
+}
+
+/// A reply that has its sequence number.
+#[derive(Clone, Copy)]
+struct Numbered {
+    reply: Reply,
+    bytes: u32,
+}
+
+impl Numbered {
+    fn is_last(&self) -> bool {
+        self.bytes == self.reply.access.extent.remaining
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Responder {
+    /// The gets and atomics with more to send, the least recently served first.
+    sending: VecDeque<Reply>,
+    /// Those whose last packet is sent and not settled.
+    settling: Vec<Reply>,
+    connections: Connections<Numbered>,
+}
+
+impl Responder {
+    pub fn has_room(&self) -> bool {
+        self.unfinished().count() < ROOM
+    }
+
+    pub fn owe(&mut self, reply: Reply) {
+        self.sending.push_back(reply);
+    }
+
+    pub fn unfinished(&self) -> impl Iterator<Item = &Reply> {
+        self.sending.iter().chain(&self.settling)
+    }
+
+    pub fn deadline(&self, settings: &Settings) -> Option<u64> {
+        self.connections.deadline(settings.retry)
+    }
+
+    /// Cuts the next packet from the first get or atomic whose connection has room.
+    fn cut(&mut self, segment: u32) -> Option<Numbered> {
+        let place = self.sending.iter().position(|reply| self.connections.has_room(reply.node))?;
+        let reply = self.sending.remove(place)?;
+        let packet = Numbered { reply, bytes: reply.access.extent.remaining.min(segment) };
+        if packet.is_last() {
+            self.settling.push(reply);
+        } else {
+            let mut rest = reply;
+            rest.access.target.offset += u64::from(packet.bytes);
+            rest.access.extent.remaining -= packet.bytes;
+            self.sending.push_back(rest);
+        }
+        Some(packet)
+    }
+}
+
+impl ReferenceCard {
+    pub(super) fn next_reply_again(&mut self, host: &mut impl HostMemory) -> Option<Frame> {
+        let (header, &mut packet) = self.responder.connections.resend()?;
+        self.counters.count(Counter::Retransmits);
+        Some(self.reply_frame(header, packet, host))
+    }
+
+    pub(super) fn next_reply(&mut self, now: u64, host: &mut impl HostMemory) -> Option<Frame> {
+        let segment = self.settings.segment.clamp(LINE_BYTES as u32, MAX_PAYLOAD as u32);
+        let packet = self.responder.cut(segment)?;
+        let header = self.responder.connections.send(
+            packet.reply.node,
+            packet,
+            self.settings.incarnation,
+            now,
+        );
+        Some(self.reply_frame(header, packet, host))
+    }
+
+    /// Hears the answer to a response.
+    pub(super) fn hear_of_replies(
+        &mut self,
+        now: u64,
+        answer: TransportHeader,
+        host: &mut impl HostMemory,
+    ) {
+        let settled = self.responder.connections.hear(answer, now);
+        for Numbered { reply, .. } in settled.into_iter().filter(Numbered::is_last) {
+            // Packets to one node are settled in the order of their numbers.
+            let settling = &mut self.responder.settling;
+            settling.extract_if(.., |other| other.node == reply.node).take(1).for_each(drop);
+            if let Some(region) = reply.region.filter(|_| reply.counted) {
+                let context = &mut self.contexts[reply.context];
+                context.count(region, &mut context.dma(host, &mut self.counters));
+            }
+        }
+    }
+
+    pub(super) fn time_out_replies(&mut self, now: u64) {
+        let Responder { sending, settling, connections } = &mut self.responder;
+        for lost in connections.time_out(self.settings.retry, now, &mut self.counters) {
+            sending.retain(|reply| reply.node != lost.reply.node);
+            settling.retain(|reply| reply.node != lost.reply.node);
+        }
+    }
+
+    fn reply_frame(
+        &mut self,
+        header: TransportHeader,
+        packet: Numbered,
+        host: &mut impl HostMemory,
+    ) -> Frame {
+        let Reply { node, initiator, context, access, .. } = packet.reply;
+        let (kind, data) =
+            match data(packet, &mut self.contexts[context].dma(host, &mut self.counters)) {
+                Ok(data) => (PacketKind::Reply, data),
+                Err(ReadFailed) => (PacketKind::Failure, Vec::new()),
+            };
+        let body = [&access.to_bytes()[..], &data].concat();
+        let envelope =
+            Envelope { length: body.len() as u16, context: initiator, ..Envelope::default() };
+        frame(
+            &self.settings,
+            node,
+            TransportHeader { kind, response: true, ..header },
+            envelope,
+            &body,
+        )
+    }
+}
+
+fn data(
+    Numbered { reply, bytes }: Numbered,
+    dma: &mut Dma<impl HostMemory>,
+) -> Result<Vec<u8>, ReadFailed> {
+    match reply.data {
+        Data::Memory(start) => dma.read(start + reply.access.target.offset, bytes as usize),
+        Data::Kept(word) => Ok(word[..bytes as usize].to_vec()),
+        Data::Unreadable => Err(ReadFailed),
+    }
+}
