@@ -4,19 +4,19 @@ use verve_spec::Layout;
 use verve_spec::doorbell::{
     COMMAND_RING, COMMAND_TAIL, COMPLETION_RING, PUSH_OFFSET, RingIndex, RingSetup,
 };
-use verve_spec::limits::{FIRST_INDEX, LINE_BYTES, MAX_PAYLOAD};
+use verve_spec::limits::{FIRST_INDEX, LINE_BYTES};
 use verve_spec::remote::TICKETS;
 use verve_spec::rings::{
     COMPLETION_BYTES, Command, CommandHeader, Completion, Envelope, Source, Status,
 };
 
+use super::buffers::{Buffer, Buffers};
 use super::request::{Brief, Kept, Request, placed};
 use super::window::{Doorbell, Mapped, Window};
 use crate::Result;
 
 /// Enough commands to cover the time from doorbell to completion at the card's full rate.
 pub const ENTRIES: usize = 1024;
-const BUFFERS: usize = 128;
 
 const COMPLETIONS_AT: usize = ENTRIES * LINE_BYTES;
 const BUFFERS_AT: usize = COMPLETIONS_AT + ENTRIES * COMPLETION_BYTES;
@@ -36,7 +36,7 @@ struct InFlight<T> {
 #[derive(Clone, Copy)]
 enum Holds {
     Nothing,
-    Buffer(u16),
+    Buffer(Buffer),
     Ticket(u8),
 }
 
@@ -54,7 +54,7 @@ pub struct Commands<T> {
     /// By token.
     in_flight: Vec<Option<InFlight<T>>>,
     free_tokens: Vec<u16>,
-    free_buffers: Vec<u16>,
+    buffers: Buffers,
     free_tickets: Vec<u8>,
     serial: u32,
     tail: u16,
@@ -65,7 +65,7 @@ pub struct Commands<T> {
 impl<T: Copy> Commands<T> {
     /// `first_serial` is random, so that replies to the context's last owner fit no ticket.
     pub fn open(window: &mut Window, doorbell: &Doorbell, first_serial: u32) -> Result<Self> {
-        let mapped = window.map(BUFFERS_AT + BUFFERS * MAX_PAYLOAD)?;
+        let mapped = window.map(BUFFERS_AT + Buffers::BYTES)?;
         let entries_log2 = ENTRIES.ilog2() as u8;
         doorbell.set(COMMAND_RING, RingSetup { page: mapped.page(0), entries_log2 });
         doorbell
@@ -74,7 +74,7 @@ impl<T: Copy> Commands<T> {
             mapped,
             in_flight: vec![None; ENTRIES],
             free_tokens: (0..ENTRIES as u16).rev().collect(),
-            free_buffers: (0..BUFFERS as u16).rev().collect(),
+            buffers: Buffers::new(BUFFERS_AT),
             free_tickets: (0..TICKETS as u8).rev().collect(),
             serial: first_serial,
             tail: FIRST_INDEX,
@@ -92,7 +92,7 @@ impl<T: Copy> Commands<T> {
         !self.free_tokens.is_empty()
             && match request {
                 Request::Brief(brief) => !brief.needs_ticket() || !self.free_tickets.is_empty(),
-                Request::Buffered { .. } => !self.free_buffers.is_empty(),
+                Request::Buffered { length, .. } => self.buffers.has_room(*length),
             }
     }
 
@@ -138,7 +138,7 @@ impl<T: Copy> Commands<T> {
         self.free_tokens.push(token);
         match command.holds {
             Holds::Nothing => {}
-            Holds::Buffer(buffer) => self.free_buffers.push(buffer),
+            Holds::Buffer(buffer) => self.buffers.give_back(buffer),
             Holds::Ticket(ticket) => self.free_tickets.push(ticket),
         }
         Some(Ended { owner: command.owner, status, refused })
@@ -160,13 +160,12 @@ impl<T: Copy> Commands<T> {
             }
             Request::Brief(brief) => (brief, Holds::Nothing),
             Request::Buffered { opcode, parts, length } => {
-                let buffer = self.free_buffers.pop().expect("there is room");
+                let buffer = self.buffers.take(length).expect("there is room");
                 for (at, part) in placed(parts) {
-                    self.mapped.memory.write(buffer_at(buffer) + at, part);
+                    self.mapped.memory.write(buffer.at() + at, part);
                 }
-                let body = Command::fetching(Source {
-                    offset: self.mapped.offset + buffer_at(buffer) as u64,
-                });
+                let body =
+                    Command::fetching(Source { offset: self.mapped.offset + buffer.at() as u64 });
                 (Brief { body, ..Brief::empty(opcode, length) }, Holds::Buffer(buffer))
             }
         }
@@ -184,15 +183,11 @@ impl<T: Copy> Commands<T> {
     fn keep(&self, command: &InFlight<T>) -> Kept {
         let Holds::Buffer(buffer) = command.holds else { return Kept::Brief(command.brief) };
         let mut payload = vec![0; command.brief.length.into()];
-        self.mapped.memory.read(buffer_at(buffer), &mut payload);
+        self.mapped.memory.read(buffer.at(), &mut payload);
         Kept::Message(payload.into())
     }
 }
 
 fn command_at(index: u16) -> usize {
     usize::from(index) % ENTRIES * LINE_BYTES
-}
-
-fn buffer_at(buffer: u16) -> usize {
-    BUFFERS_AT + usize::from(buffer) * MAX_PAYLOAD
 }

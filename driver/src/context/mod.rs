@@ -1,5 +1,6 @@
 //! One process's share of a card.
 
+mod buffers;
 mod commands;
 mod queue;
 mod regions;
