@@ -243,15 +243,17 @@ fn reads_that_return_after_a_reset_are_dropped(kind: CardKind) {
 }
 
 #[apply(each_card)]
-fn drain_ends_although_its_commands_wait_for_a_dead_node(kind: CardKind) {
+fn drain_takes_no_more_commands_and_outlasts_a_dead_node(kind: CardKind) {
     let (node, mut process, dead) = card_and_peer(kind);
     node.write(RETRY, Retry { timeout: 5000, limit: 1 });
     process.send_many(dead.target(), 1000, 100);
     node.run(3000);
     process.switch_off();
+    let taken = node.counter(Counter::CommandsFetched) as u16;
+    dead.answer(Answer::Ack(0, 0, Refused));
     node.run(50_000);
     assert_eq!(process.state(), ContextState { drained: true, ..ContextState::default() });
-    let taken = node.counter(Counter::CommandsFetched) as u16;
     assert!(usize::from(taken) >= SEND_WINDOW);
-    assert_eq!(process.completions(), Vec::from_iter((0..taken).map(|token| (token, Unreachable))));
+    let ending = |token| (token, if token == 0 { Refused } else { Unreachable });
+    assert_eq!(process.completions(), Vec::from_iter((0..taken).map(ending)));
 }

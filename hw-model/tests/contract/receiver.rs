@@ -143,3 +143,15 @@ fn later_incarnation_replaces_an_earlier_one(kind: CardKind) {
     assert_eq!(process.payloads(0).concat(), [5, 6, 0]);
     node.assert_counts(&[(Counter::Strays, 2), (Counter::OutOfOrder, 1)]);
 }
+
+#[apply(each_card)]
+fn each_duplicate_of_a_burst_gets_its_own_ack(kind: CardKind) {
+    let (node, _process, mut peer, queue) = receiving(kind);
+    (0..8).for_each(|_| peer.send(queue, b""));
+    peer.answers();
+    node.cluster().hold_transmit(0, true);
+    (0..8).for_each(|number| peer.send_numbered(number, number == 0, queue, b""));
+    node.settle();
+    node.cluster().hold_transmit(0, false);
+    assert_eq!(peer.answers(), Vec::from_iter((0..8).map(|number| Ack(number, number, Accepted))));
+}
