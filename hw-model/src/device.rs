@@ -83,6 +83,7 @@ impl Device for InProcess {
     fn pin(&self, iova: u64, pages: Pages) -> verve_driver::Result<()> {
         let memory = Backing::Pinned {
             process: verve_driver::sim::lend(pages)?,
+            pid: std::process::id(),
             address: pages.first_page() as u64,
             bytes: pages.page_bytes(),
         };

@@ -41,6 +41,11 @@ pub const HOP_DELAY_NS: u64 = 500;
 /// The switch's buffer for each of its output ports.
 pub const SWITCH_BUFFER_BYTES: usize = 1 << 20;
 
+/// What a call that maps or unmaps memory takes its host, where that is charged for.
+pub const MAPPING_CALL_NS: u64 = 2000;
+/// What each page adds to that.
+pub const MAPPING_PAGE_NS: u64 = 100;
+
 /// How long `cycles` last.
 pub fn duration(cycles: Cycle) -> Duration {
     Duration::from_nanos(start_of(cycles) / NANOSECOND)

@@ -70,13 +70,16 @@ impl Account {
 
     pub fn write_json(&self, mut file: File) -> io::Result<()> {
         let Traffic { loopback, shm, card } = self.traffic();
-        let Figures { cycles, retransmits, switch, .. } = self.network;
+        let Figures { cycles, retransmits, switch, puts, gets, atomics, bytes_placed, .. } =
+            self.network;
         let statistics = json!({
             "ranks": self.ranks, "nodes": self.nodes,
             "nic_messages": card.messages, "nic_bytes": card.bytes,
             "shm_messages": shm.messages, "shm_bytes": shm.bytes,
             "self_messages": loopback.messages, "self_bytes": loopback.bytes,
             "cycles": cycles, "retransmits": retransmits, "frames": switch.forwarded,
+            "card_puts": puts, "card_gets": gets, "card_atomics": atomics,
+            "card_bytes_placed": bytes_placed,
             "frames_lost": switch.lost, "frames_duplicated": switch.duplicated,
             "frames_reordered": switch.reordered, "frames_corrupted": switch.corrupted,
         });

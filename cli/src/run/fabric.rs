@@ -25,6 +25,15 @@ pub struct FabricArgs {
     /// Seeds the simulator's random choices
     #[arg(long, value_name = "S", default_value_t = 0)]
     seed: u64,
+
+    /// The most of its own memory that a rank may have pinned for a simulated card, such as 64K
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    memlock: Option<u64>,
+}
+
+fn parse_size(text: &str) -> Result<u64> {
+    let size = parse_size::Config::new().with_binary().parse_size(text);
+    size.context("give a number of bytes, with K, M or G after it for powers of 1,024")
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -75,6 +84,10 @@ impl Fabric {
                 args.faults.is_none(),
                 "`--faults` needs a simulated network, and one node has none\nhelp: add `--nodes 2`"
             );
+            ensure!(
+                args.memlock.is_none(),
+                "`--memlock` needs a simulated card, and one node has none\nhelp: add `--nodes 2`"
+            );
             return Ok(Self::default());
         }
 
@@ -89,6 +102,7 @@ impl Fabric {
             cards,
             faults: args.faults.unwrap_or_default(),
             seed: args.seed,
+            memlock: args.memlock.unwrap_or(u64::MAX),
         };
         let simulator = Simulator::start(&setup, scratch)?;
 

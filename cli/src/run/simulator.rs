@@ -24,6 +24,7 @@ pub struct Args {
     pub socket: String,
     pub faults: Faults,
     pub seed: u64,
+    pub memlock: u64,
     /// One for each node.
     #[arg(value_enum)]
     pub cards: Vec<Model>,
@@ -49,6 +50,7 @@ impl From<Model> for CardKind {
 pub fn main(args: &Args) -> Result<ExitCode> {
     let cards = args.cards.iter().map(|&model| model.into());
     let mut cluster = Cluster::new(&cards.collect::<Vec<_>>(), args.seed);
+    cluster.set_memlock(args.memlock);
     cluster.set_faults(args.faults);
     let server = Server::bind(cluster, &args.socket)?;
 
@@ -82,7 +84,8 @@ impl Simulator {
     /// Returns once the cards can be reached.
     pub fn start(args: &Args, scratch: &Scratch) -> Result<Self> {
         let mut command = process::verve("simulate");
-        command.args([args.socket.clone(), args.faults.to_string(), args.seed.to_string()]);
+        command.args([args.socket.clone(), args.faults.to_string()]);
+        command.args([args.seed, args.memlock].map(|number| number.to_string()));
         command.args(args.cards.iter().map(|model| format!("{model:?}").to_lowercase()));
         // In a process group of its own, it serves the job to the end after a Ctrl-C.
         scratch.adopt(&mut command).process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped());

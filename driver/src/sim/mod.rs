@@ -77,7 +77,7 @@ impl Device for Simulator {
     fn pin(&self, iova: u64, pages: Pages) -> Result<()> {
         let writable = pages.is_writable();
         let (address, bytes) = (pages.first_page() as u64, pages.page_bytes() as u64);
-        let request = Request::Pin { iova, address, bytes, writable };
+        let request = Request::Pin { iova, pid: std::process::id(), address, bytes, writable };
         self.call(&request, &[lend(pages)?.as_fd()]).map(drop)
     }
 

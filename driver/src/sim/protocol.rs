@@ -20,7 +20,7 @@ pub enum Request {
     /// Maps part of the file that comes with the request. The mapping outlives the connection.
     Map { iova: u64, offset: u64, bytes: u64, read: bool, write: bool },
     /// Maps the pages at `address` of the process whose `/proc/self/mem` comes with the request.
-    Pin { iova: u64, address: u64, bytes: u64, writable: bool },
+    Pin { iova: u64, pid: u32, address: u64, bytes: u64, writable: bool },
     /// Removes every mapping in the range. What closed connections left unread is dealt with
     /// first, so that nothing from a dead process reaches its context's next owner.
     Unmap { iova: u64, bytes: u64 },

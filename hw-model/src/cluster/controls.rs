@@ -9,12 +9,12 @@ use verve_spec::control::{
     CARD_STATE, CONTROL_BAR, CardState, MSIX_ADDRESS_HIGH, MSIX_ADDRESS_LOW, MSIX_CONTROL,
     MSIX_DATA, VectorControl,
 };
-use verve_spec::limits::{CONTEXTS, LINE_BYTES};
+use verve_spec::limits::{CONTEXTS, LINE_BYTES, PAGE_BYTES};
 
 use super::Cluster;
 use crate::error::{Error, Result};
 use crate::pcie::{Backing, BarRequest, DmaFault, Rights, Timing, fits_bar, interrupt_message};
-use crate::profile::{Cycle, start_of};
+use crate::profile::{Cycle, MAPPING_CALL_NS, MAPPING_PAGE_NS, nanos, start_of};
 use crate::switch::{Faults, SwitchCounts};
 use crate::trace::Record;
 
@@ -69,8 +69,9 @@ impl Cluster {
     fn access_bar(&mut self, node: usize, request: BarRequest) {
         let host = &mut self.nodes[node].host;
         host.access_bar(self.now, request);
-        let arrival = host.next_arrival();
+        let (arrival, postponed) = (host.next_arrival(), host.next_event());
         self.wake(node, arrival);
+        self.schedule.wake(node, postponed);
     }
 
     /// Lets a card reach `memory` at `iova`. Both must be in whole pages.
@@ -83,13 +84,33 @@ impl Cluster {
     ) -> Result<()> {
         let memory = memory.into();
         let bytes = memory.len();
+        self.charge_for(node, bytes);
         let iommu = &mut self.nodes[node].host.iommu;
         iommu.map(iova, memory, rights).map_err(|reason| Error::Map { iova, bytes, reason })
     }
 
     /// Removes every mapping that starts within `bytes` of `iova`.
     pub fn unmap(&mut self, node: usize, iova: u64, bytes: u64) {
-        self.nodes[node].host.iommu.unmap(iova, bytes);
+        let removed = self.nodes[node].host.iommu.unmap(iova, bytes);
+        self.charge_for(node, removed);
+    }
+
+    /// Limits how much ordinary memory each process may have pinned. Shared memory does not count.
+    pub fn set_memlock(&mut self, bytes: u64) {
+        self.nodes.iter_mut().for_each(|node| node.host.iommu.memlock = bytes);
+    }
+
+    /// From now on each mapping and unmapping takes its host the time that the profile states, and
+    /// that host's later accesses to its card wait for it.
+    pub fn charge_for_mappings(&mut self) {
+        self.mappings_take_time = true;
+    }
+
+    fn charge_for(&mut self, node: usize, bytes: usize) {
+        if self.mappings_take_time {
+            let span = nanos(MAPPING_CALL_NS + MAPPING_PAGE_NS * (bytes / PAGE_BYTES) as u64);
+            self.nodes[node].host.occupy(self.now, span);
+        }
     }
 
     /// Starts a function-level reset. Mappings stay, and reads that are under way are still answered.

@@ -33,6 +33,7 @@ pub struct Cluster {
     nodes: Vec<Node>,
     switch: Switch,
     schedule: Schedule,
+    mappings_take_time: bool,
     trace: Option<Vec<Record>>,
     failure: Option<Error>,
 }
@@ -52,6 +53,7 @@ impl Cluster {
             nodes: nodes.collect(),
             switch: Switch::new(cards.len(), rng.fork()),
             schedule: Schedule::new(cards.len()),
+            mappings_take_time: false,
             trace: None,
             failure: None,
         };

@@ -16,6 +16,8 @@ pub enum Backing {
     Pinned {
         /// The process's `/proc/self/mem`.
         process: File,
+        /// Its id, under which they count as locked.
+        pid: u32,
         /// Where they start in it.
         address: u64,
         /// Their size.
@@ -28,6 +30,14 @@ impl Backing {
         match self {
             Self::Shared(memory) => memory.len(),
             Self::Pinned { bytes, .. } => *bytes,
+        }
+    }
+
+    /// The process whose locked memory this counts as.
+    pub(super) fn locker(&self) -> Option<u32> {
+        match self {
+            Self::Shared(_) => None,
+            Self::Pinned { pid, .. } => Some(*pid),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Where a card's reads and writes end up: in mapped memory, as interrupts, or blocked.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::ops::Range;
 use std::os::fd::OwnedFd;
 
@@ -62,6 +63,9 @@ pub enum MapError {
     /// The card would be allowed to write to memory that this process cannot write to.
     #[error("the memory is read-only")]
     ReadOnly,
+    /// The process has pinned as much as it may.
+    #[error("a process may pin {0} bytes at a time\nhelp: raise the simulator's `--memlock`")]
+    Memlock(u64),
 }
 
 struct Mapping {
@@ -71,6 +75,9 @@ struct Mapping {
 
 pub(crate) struct Iommu {
     mappings: BTreeMap<u64, Mapping>,
+    /// The most that one process may have pinned, and how much each has.
+    pub memlock: u64,
+    locked: BTreeMap<u32, u64>,
     /// Reads that touch these addresses fail, although they are mapped.
     pub failing: Range<u64>,
     /// A bit for each vector that has fired.
@@ -89,6 +96,8 @@ impl Iommu {
     pub fn new() -> Self {
         Self {
             mappings: BTreeMap::new(),
+            memlock: u64::MAX,
+            locked: BTreeMap::new(),
             failing: 0..0,
             interrupts: 0,
             routes: [const { None }; CONTEXTS],
@@ -117,24 +126,46 @@ impl Iommu {
         if rights.write && !memory.is_writable() {
             return Err(MapError::ReadOnly);
         }
+        if let Some(pid) = memory.locker() {
+            let locked = self.locked.get(&pid).unwrap_or(&0) + bytes;
+            if locked > self.memlock {
+                return Err(MapError::Memlock(self.memlock));
+            }
+            self.locked.insert(pid, locked);
+        }
         self.mappings.insert(iova, Mapping { memory, rights });
         Ok(())
     }
 
-    /// Removes every mapping that starts in the range.
-    pub fn unmap(&mut self, iova: u64, bytes: u64) {
-        self.mappings.extract_if(iova..iova.saturating_add(bytes), |_, _| true).for_each(drop);
+    /// Removes every mapping that starts in the range, and returns their size.
+    pub fn unmap(&mut self, iova: u64, bytes: u64) -> usize {
+        let mut removed = 0;
+        let range = iova..iova.saturating_add(bytes);
+        for (_, Mapping { memory, .. }) in self.mappings.extract_if(range, |_, _| true) {
+            removed += memory.len();
+            if let Some(Entry::Occupied(mut locked)) =
+                memory.locker().map(|pid| self.locked.entry(pid))
+            {
+                *locked.get_mut() -= memory.len() as u64;
+                if *locked.get() == 0 {
+                    locked.remove();
+                }
+            }
+        }
+        removed
     }
 
     pub fn mappings(&self) -> usize {
         self.mappings.len()
     }
 
-    /// The memory and the offset in it of an address.
-    fn translate(&self, iova: u64, write: bool) -> Option<(&Backing, usize)> {
+    /// The memory at an address, the offset in it, and how many of `bytes` from there lie in it. An
+    /// access is cut no more often than it must be, since pinned memory takes a system call for each part.
+    fn translate(&self, iova: u64, bytes: usize, write: bool) -> Option<(&Backing, usize, usize)> {
         let (start, Mapping { memory, rights }) = self.mappings.range(..=iova).next_back()?;
         let allowed = if write { rights.write } else { rights.read };
-        (allowed && iova - start < memory.len() as u64).then_some((memory, (iova - start) as usize))
+        let at = usize::try_from(iova - start).ok().filter(|&at| allowed && at < memory.len())?;
+        Some((memory, at, bytes.min(memory.len() - at)))
     }
 
     fn block(&mut self, iova: u64, bytes: usize, write: bool) {
@@ -146,21 +177,26 @@ impl Iommu {
 }
 
 impl HostMemory for Iommu {
-    fn read(&mut self, iova: u64, into: &mut [u8]) -> Result<(), ReadFailed> {
+    fn read(&mut self, mut iova: u64, mut into: &mut [u8]) -> Result<(), ReadFailed> {
         if overlap(&(iova..iova.saturating_add(into.len().max(1) as u64)), &self.failing) {
             return Err(ReadFailed);
         }
-        for (iova, part) in pages(iova, into.len()) {
-            let Some((memory, at)) = self.translate(iova, false) else {
-                self.block(iova, part.len(), false);
+        // Even a read of no bytes needs a mapping.
+        loop {
+            let Some((memory, at, size)) = self.translate(iova, into.len(), false) else {
+                self.block(iova, into.len(), false);
                 return Err(ReadFailed);
             };
-            memory.read(at, &mut into[part])?;
+            let (part, rest) = into.split_at_mut(size);
+            memory.read(at, part)?;
+            if rest.is_empty() {
+                return Ok(());
+            }
+            (iova, into) = (iova + size as u64, rest);
         }
-        Ok(())
     }
 
-    fn write(&mut self, iova: u64, bytes: &[u8]) {
+    fn write(&mut self, mut iova: u64, mut bytes: &[u8]) {
         if let Some(vector) = vector_of(iova, bytes) {
             self.interrupts |= 1 << vector;
             if let Some(eventfd) = &self.routes[vector] {
@@ -169,13 +205,17 @@ impl HostMemory for Iommu {
             }
             return;
         }
-        for (iova, part) in pages(iova, bytes.len()) {
-            let Some((memory, at)) = self.translate(iova, true) else {
-                self.block(iova, part.len(), true);
-                continue;
+        while !bytes.is_empty() {
+            let size = if let Some((memory, at, size)) = self.translate(iova, bytes.len(), true) {
+                memory.write(at, &bytes[..size]);
+                self.writes += 1;
+                size
+            } else {
+                let in_page = bytes.len().min(PAGE_BYTES - iova as usize % PAGE_BYTES);
+                self.block(iova, in_page, true);
+                in_page
             };
-            memory.write(at, &bytes[part]);
-            self.writes += 1;
+            (iova, bytes) = (iova.wrapping_add(size as u64), &bytes[size..]);
         }
     }
 }
@@ -183,17 +223,6 @@ impl HostMemory for Iommu {
 fn vector_of(iova: u64, bytes: &[u8]) -> Option<usize> {
     let data = u32::from_le_bytes(bytes.try_into().ok()?);
     (0..CONTEXTS).find(|&vector| interrupt_message(vector) == (iova, data))
-}
-
-/// Cuts an access at page boundaries. One of no bytes still touches a page.
-fn pages(iova: u64, bytes: usize) -> impl Iterator<Item = (u64, Range<usize>)> {
-    let part_from = move |start: usize| {
-        let address = iova.wrapping_add(start as u64);
-        (address, start..bytes.min(start + PAGE_BYTES - address as usize % PAGE_BYTES))
-    };
-    std::iter::successors(Some(part_from(0)), move |(_, part)| {
-        (part.end < bytes).then(|| part_from(part.end))
-    })
 }
 
 fn overlap(one: &Range<u64>, other: &Range<u64>) -> bool {

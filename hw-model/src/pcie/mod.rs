@@ -1,8 +1,8 @@
 //! The host's end of a card's PCIe link.
 //!
 //! Each direction is one queue, which keeps PCIe's ordering rules: nothing overtakes a posted write,
-//! so a read of either side flushes the writes before it. Only completions change places, before
-//! they enter their queue.
+//! so a read of either side flushes the writes before it. Only completions change places: they wait
+//! in the host until the link is free, so the processor's accesses pass them.
 
 mod backing;
 mod iommu;
@@ -85,6 +85,9 @@ pub(crate) struct Host {
     bar_requests: Queue<BarRequest>,
     dma_completions: Queue<DmaCompletion>,
     upstream: Queue<Upstream>,
+    /// Until when the processor is at work, and the accesses that it makes after that.
+    busy_until: Picos,
+    postponed: Agenda<BarRequest>,
     /// Completions that the host has yet to send.
     delayed: Agenda<DmaCompletion>,
     tag_in_use: [bool; TAGS],
@@ -104,6 +107,8 @@ impl Host {
             bar_requests: Queue(VecDeque::new()),
             dma_completions: Queue(VecDeque::new()),
             upstream: Queue(VecDeque::new()),
+            busy_until: 0,
+            postponed: Agenda::default(),
             delayed: Agenda::default(),
             tag_in_use: [false; TAGS],
             rng,
@@ -112,13 +117,31 @@ impl Host {
 
     /// Starts the host's access to a BAR.
     pub fn access_bar(&mut self, now: Cycle, request: BarRequest) {
-        let bytes = TLP_OVERHEAD_BYTES + request.payload().map_or(0, <[u8]>::len);
-        self.bar_requests.push(self.to_card.send(start_of(now), bytes), request);
+        self.postponed.add(self.busy_until.max(start_of(now)), request);
+        self.send_accesses(now);
+    }
+
+    /// Keeps the processor at work for `span` more.
+    pub fn occupy(&mut self, now: Cycle, span: Picos) {
+        self.busy_until = self.busy_until.max(start_of(now)) + span;
+    }
+
+    fn send_accesses(&mut self, now: Cycle) {
+        while let Some((time, request)) = self.postponed.take_due(now) {
+            let bytes = TLP_OVERHEAD_BYTES + request.payload().map_or(0, <[u8]>::len);
+            self.bar_requests.push(self.to_card.send(time, bytes), request);
+        }
+    }
+
+    /// From when on the link is about to be free for another completion.
+    fn completion_slot(&self) -> Cycle {
+        edge_after(self.to_card.drains_to(TLP_PAYLOAD_BYTES))
     }
 
     /// When the host next has something to do.
     pub fn next_event(&self) -> Cycle {
-        self.upstream.next_event().min(self.delayed.next_event())
+        let completion = self.delayed.next_event().max(self.completion_slot());
+        completion.min(self.upstream.next_event()).min(self.postponed.next_event())
     }
 
     /// Serves the requests that have reached the host, and sends the completions that are due.
@@ -134,7 +157,10 @@ impl Host {
                 }
             }
         }
-        while let Some((time, completion)) = self.delayed.take_due(now) {
+        self.send_accesses(now);
+        while self.completion_slot() <= now
+            && let Some((time, completion)) = self.delayed.take_due(now)
+        {
             let sent = self.to_card.send(time, TLP_OVERHEAD_BYTES + completion.payload.len());
             self.dma_completions.push(sent, completion);
         }

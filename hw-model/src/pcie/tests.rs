@@ -202,3 +202,50 @@ fn memory_copies_any_range_and_nothing_around_it() {
         assert_eq!(copy, plain[from..]);
     }
 }
+
+#[test]
+fn a_doorbell_passes_waiting_completions_but_waits_for_a_busy_processor() {
+    let arrival = |busy: Picos| {
+        let (mut host, _) = host(Timing::Steady, Rights::READ);
+        (0..=255).for_each(|tag| host.request(0, read(BASE, 512, tag)).unwrap());
+        (0..=1000).for_each(|now| host.advance(now));
+        host.occupy(1000, busy);
+        let line = Some([0; LINE_BYTES]);
+        host.access_bar(1000, BarRequest { bar: CONTROL_BAR, offset: 0, bytes: 4, line });
+        (1000..).position(|now| {
+            host.advance(now);
+            host.bar_request(now).is_some()
+        })
+    };
+    assert!(matches!(arrival(0), Some(125..=135)), "{:?}", arrival(0));
+    assert!(matches!(arrival(nanos(2000)), Some(625..=635)));
+}
+
+#[test]
+fn an_access_runs_on_into_the_next_mapping_and_past_a_hole() {
+    let (mut host, memory) = host(Timing::Steady, Rights::BOTH);
+    host.iommu.map(BASE + 2 * PAGE, memory.clone(), Rights::BOTH).unwrap();
+    let mut bytes = [0; 6];
+    host.iommu.read(BASE + 2 * PAGE - 2, &mut bytes).unwrap();
+    assert_eq!(bytes[..], [pattern(2 * PAGE_BYTES - 2, 2), pattern(0, 4)].concat());
+
+    host.iommu.write(BASE - 3, &[0xff; 11]);
+    assert_eq!(memory.load(0), u64::MAX);
+    assert_eq!(host.iommu.faults, [DmaFault { iova: BASE - 3, bytes: 3, write: true }]);
+}
+
+#[test]
+fn each_process_may_pin_up_to_the_limit_and_gets_back_what_it_unpins() {
+    let (Host { mut iommu, .. }, _) = host(Timing::Steady, Rights::BOTH);
+    iommu.memlock = 2 * PAGE;
+    let pin = |iommu: &mut Iommu, pid, page: u64| {
+        let process = std::fs::File::open("/dev/null").unwrap();
+        let pages = Backing::Pinned { process, pid, address: 0, bytes: PAGE_BYTES };
+        iommu.map(page * PAGE, pages, Rights::READ)
+    };
+    assert_eq!([0, 1].map(|page| pin(&mut iommu, 1, page)), [Ok(()); 2]);
+    assert_eq!(pin(&mut iommu, 1, 2), Err(MapError::Memlock(2 * PAGE)));
+    assert_eq!(pin(&mut iommu, 2, 2), Ok(()));
+    assert_eq!(iommu.unmap(0, PAGE), PAGE_BYTES);
+    assert_eq!(pin(&mut iommu, 1, 3), Ok(()));
+}

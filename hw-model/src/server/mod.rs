@@ -44,13 +44,21 @@ impl From<Errno> for ServerError {
     }
 }
 
-/// What a simulation has done.
+/// What a simulation has done. What a card counts is added when it is reset, and at the end.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Figures {
     /// The simulated time. It stands still while the cluster is idle.
     pub cycles: Cycle,
-    /// Packets that the cards sent again. A card's share is added when it is reset and at the end.
+    /// Packets that the cards sent again.
     pub retransmits: u64,
+    /// Puts that the cards served.
+    pub puts: u64,
+    /// Gets that they served, for large messages too.
+    pub gets: u64,
+    /// Atomics that they served.
+    pub atomics: u64,
+    /// Bytes that puts and gets wrote to memory.
+    pub bytes_placed: u64,
     /// Accesses that an IOMMU blocked.
     pub blocked_accesses: u64,
     /// How many mappings the IOMMUs hold.
@@ -95,7 +103,8 @@ pub struct Server {
     phases: Vec<Phase>,
     /// The cycle of the time-out that is being waited for, and when that wait ends.
     waiting: Option<(Cycle, Instant)>,
-    retransmits: u64,
+    /// What has been collected from the cards' counters.
+    counted: Figures,
     monitor: Monitor,
 }
 
@@ -113,7 +122,7 @@ impl Server {
             clients: BTreeMap::new(),
             last_token: LISTENER,
             waiting: None,
-            retransmits: 0,
+            counted: Figures::default(),
             monitor: Monitor::default(),
         })
     }
@@ -192,10 +201,10 @@ impl Server {
     fn publish(&self) -> Figures {
         let figures = Figures {
             cycles: self.cluster.now(),
-            retransmits: self.retransmits,
             blocked_accesses: self.cluster.blocked_accesses(),
             mappings: self.cluster.mappings(),
             switch: self.cluster.switch_counts(),
+            ..self.counted
         };
         *self.monitor.0.lock().unwrap_or_else(PoisonError::into_inner) = figures;
         figures

@@ -9,7 +9,7 @@ use verve_spec::Layout;
 use verve_spec::control::{CARD_SWITCH, CONTROL_BAR, COUNTER_HIGH, COUNTER_LOW, Counter, Switch};
 use verve_spec::limits::CONTEXTS;
 
-use super::{Client, Phase, Server, Token};
+use super::{Client, Figures, Phase, Server, Token};
 use crate::device::bar_number;
 use crate::pcie::fits_bar;
 use crate::{Backing, Memory, Result, Rights};
@@ -68,12 +68,11 @@ impl Server {
                 memory
                     .and_then(|memory| self.map(node, iova, memory.into(), Rights { read, write }))
             }
-            (Some(node), Request::Pin { iova, address, bytes, writable }) => {
-                sole(files).and_then(|process| {
-                    let pages = Backing::Pinned { process, address, bytes: bytes as usize };
+            (Some(node), Request::Pin { iova, pid, address, bytes, writable }) => sole(files)
+                .and_then(|process| {
+                    let pages = Backing::Pinned { process, pid, address, bytes: bytes as usize };
                     self.map(node, iova, pages, Rights { read: true, write: writable })
-                })
-            }
+                }),
             (Some(node), Request::Unmap { iova, bytes }) => {
                 self.hear_others(node)?;
                 self.cluster.unmap(node, iova, bytes);
@@ -145,11 +144,20 @@ impl Server {
 
     /// Adds up a card's counters before they are lost.
     pub(super) fn collect_counters(&mut self, node: usize) -> Result<()> {
-        if self.phases[node] == Phase::On {
+        if self.phases[node] != Phase::On {
+            return Ok(());
+        }
+        let Figures { retransmits, puts, gets, atomics, bytes_placed, .. } = &mut self.counted;
+        for (counter, total) in [
+            (Counter::Retransmits, retransmits),
+            (Counter::PutsServed, puts),
+            (Counter::GetsServed, gets),
+            (Counter::AtomicsServed, atomics),
+            (Counter::BytesPlaced, bytes_placed),
+        ] {
             for (table, shift) in [(COUNTER_LOW, 0), (COUNTER_HIGH, 32)] {
-                let offset = table.at(Counter::Retransmits as usize).offset();
-                self.retransmits +=
-                    u64::from(self.cluster.read_bar(node, CONTROL_BAR, offset)?) << shift;
+                let offset = table.at(counter as usize).offset();
+                *total += u64::from(self.cluster.read_bar(node, CONTROL_BAR, offset)?) << shift;
             }
         }
         Ok(())
