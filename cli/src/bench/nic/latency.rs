@@ -73,7 +73,7 @@ mod tests {
 
     #[test]
     fn a_card_that_takes_no_time_shows_only_the_links() {
-        let path = |bytes| slowest_path(&mut Rig::new(CardKind::Reference, 1, bytes)?);
+        let path = |bytes| slowest_path(&mut Rig::alone(CardKind::Reference, 1, bytes)?);
         let (pushed, fetched) = (path(8).unwrap(), path(1000).unwrap());
         assert_eq!((pushed.sending, pushed.receiving), (0, 0));
         // The push and the frame each take 500 ns, and two cycles to pass their links.

@@ -1,20 +1,24 @@
 //! `verve bench nic`: what the RTL achieves under the simulator's profile, through the real driver.
 //!
-//! To add a figure, write a function that adds it to the [`Report`], and list it in [`SECTIONS`].
+//! To add a figure, write a function that adds it to the [`Report`], and give it a [`Part`].
 
+mod bulk;
 mod idle;
 mod latency;
 mod report;
 mod rig;
 mod stream;
+mod testbed;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::ValueEnum;
 use indicatif::ProgressIterator;
 use verve_driver::QueueShape;
 use verve_model::CardKind;
 
+use self::bulk::{Load, Operation};
 use self::report::{Clock, Report};
 use self::rig::Rig;
 
@@ -23,10 +27,46 @@ pub struct Args {
     /// Print one JSON object instead of a table
     #[arg(long)]
     json: bool,
+
+    /// What to measure [default: everything]
+    #[arg(value_enum)]
+    parts: Vec<Part>,
 }
 
-const SECTIONS: [fn(&mut Report) -> Result<()>; 5] =
-    [pipeline, message_rate, latencies, goodputs, simulator];
+#[derive(Clone, Copy, ValueEnum)]
+enum Part {
+    /// The cycles that a small message spends in the cards
+    Pipeline,
+    /// Small messages per second
+    Rate,
+    /// Latency by size
+    Latency,
+    /// Goodput of queue messages by size
+    Goodput,
+    /// Large puts, gets and tagged messages
+    Transfers,
+    /// The same in small frames, unaligned and unregistered
+    Conditions,
+    /// What a stream does to another context's latency
+    Sharing,
+    /// The simulator's own speed
+    Simulator,
+}
+
+impl Part {
+    fn measure(self, report: &mut Report) -> Result<()> {
+        match self {
+            Self::Pipeline => pipeline(report),
+            Self::Rate => message_rate(report),
+            Self::Latency => latencies(report),
+            Self::Goodput => goodputs(report),
+            Self::Transfers => transfers(report),
+            Self::Conditions => harder_transfers(report),
+            Self::Sharing => sharing(report),
+            Self::Simulator => simulator(report),
+        }
+    }
+}
 
 const SMALL: usize = 8;
 const LARGE: usize = QueueShape::MAX_MESSAGE_BYTES;
@@ -35,7 +75,8 @@ const MANY_PEERS: usize = 16;
 
 pub fn main(args: Args) -> Result<ExitCode> {
     let mut report = Report::default();
-    SECTIONS.iter().progress().try_for_each(|section| section(&mut report))?;
+    let parts = if args.parts.is_empty() { Part::value_variants() } else { &args.parts };
+    parts.iter().progress().try_for_each(|part| part.measure(&mut report))?;
     if args.json {
         println!("{:#}", report.to_json());
     } else {
@@ -45,7 +86,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
 }
 
 fn rig(peers: usize, message_bytes: usize) -> Result<Rig> {
-    Rig::new(CardKind::Rtl, peers, message_bytes)
+    Rig::alone(CardKind::Rtl, peers, message_bytes)
 }
 
 fn pipeline(report: &mut Report) -> Result<()> {
@@ -83,6 +124,53 @@ fn goodputs(report: &mut Report) -> Result<()> {
         let gbps = stream::run(&mut rig(1, bytes)?, 50_000)?.rate() * bytes as f64 * 8e-9;
         section.amount(format!("goodput_gbps_{bytes}"), format!("{bytes} bytes"), gbps);
     }
+    Ok(())
+}
+
+fn transfers(report: &mut Report) -> Result<()> {
+    let section = report.section("Streamed 1 MiB transfers, Gb/s each way", Clock::Simulated);
+    for operation in Operation::ALL {
+        let load = Load::large(operation);
+        let one_way = bulk::goodput(CardKind::Rtl, load)?;
+        let both_ways = bulk::goodput(CardKind::Rtl, Load { both_ways: true, ..load })?;
+        let name = operation.name();
+        section
+            .amount(format!("{name}_gbps"), format!("{name}, the lower of"), one_way.min(both_ways))
+            .amount(format!("{name}_gbps_one_way"), "  one way", one_way)
+            .amount(format!("{name}_gbps_both_ways"), "  both ways at once", both_ways);
+        if operation == Operation::Put {
+            let bytes = bulk::smallest_put_for(CardKind::Rtl, one_way / 2.0)?;
+            section.count("half_bandwidth_bytes", "  bytes for half of one way", bytes as u64);
+        }
+    }
+    Ok(())
+}
+
+fn harder_transfers(report: &mut Report) -> Result<()> {
+    let section = report.section("1 MiB transfers one way, made harder, Gb/s", Clock::Simulated);
+    for operation in Operation::ALL {
+        let (load, name) = (Load { transfers: 8, ..Load::large(operation) }, operation.name());
+        for (suffix, condition, load) in [
+            ("mtu_1500", "MTU 1500", Load { mtu: 1500, ..load }),
+            ("unaligned", "unaligned", Load { skews: [13, 37], ..load }),
+        ] {
+            let gbps = bulk::goodput(CardKind::Rtl, load)?;
+            section.amount(format!("{name}_gbps_{suffix}"), format!("{name}, {condition}"), gbps);
+        }
+    }
+    Ok(())
+}
+
+fn sharing(report: &mut Report) -> Result<()> {
+    let delay = |operation| {
+        let load = Load { transfers: 4, ..Load::large(operation) };
+        bulk::delay_beside(CardKind::Rtl, load).map(|delay| delay.as_nanos() as u64)
+    };
+    let (puts, gets) = (delay(Operation::Put)?, delay(Operation::Get)?);
+    (report.section("Nanoseconds that a stream delays another context", Clock::Simulated))
+        .count("small_message_delay_ns", "the higher of the two", puts.max(gets))
+        .count("small_message_delay_ns_puts", "8 bytes beside puts", puts)
+        .count("small_message_delay_ns_gets", "8 bytes beside gets", gets);
     Ok(())
 }
 

@@ -6,7 +6,9 @@ use anyhow::{Result, ensure};
 use fastrand::Rng;
 use rustix::time::{ClockId, clock_gettime};
 use verve_driver::{Context, FlowId, Posted, QueueShape};
-use verve_model::{CardKind, Cluster, SharedCluster, Timing};
+use verve_model::{CardKind, SharedCluster};
+
+use super::testbed::{JUMBO_MTU, Testbed};
 
 /// The sender's node.
 pub const SENDER: usize = 0;
@@ -34,26 +36,25 @@ pub struct Rig {
 }
 
 impl Rig {
-    pub fn new(kind: CardKind, peers: usize, message_bytes: usize) -> Result<Self> {
-        let mut cluster = Cluster::new(&vec![kind; 1 + peers], 0);
-        cluster.set_timing(Timing::Steady);
-        let cluster = SharedCluster::new(cluster);
-        let open = |node| {
-            let mut card = cluster.bring_up(node)?;
-            Context::open(card.device().clone(), card.open_context()?)
-        };
-        let mut sender = open(SENDER)?;
+    /// Every other node of the testbed is a peer.
+    pub fn new(testbed: &mut Testbed, message_bytes: usize) -> Result<Self> {
+        let (cluster, peers) = (testbed.cluster.clone(), testbed.nodes() - 1);
+        let mut sender = testbed.open(SENDER)?;
         let open_peer = |index: usize| {
-            let mut context = open(SENDER + 1 + index)?;
+            let mut context = testbed.open(SENDER + 1 + index)?;
             context.open_queue(QUEUE, QueueShape { slots: SLOTS, message_bytes, batched: true })?;
             let flow = sender.flow(context.destination(QUEUE))?;
             Ok(Peer { context, flow, expected: index as u64 })
         };
         let peers = (0..peers).map(open_peer).collect::<Result<_>>()?;
         let buffers = [vec![0; message_bytes], vec![0; message_bytes]];
-        let rig = Self { cluster, sender, peers, buffers, posted: 0, received: 0, completed: 0 };
-        rig.cluster.lock().run_for(10_000)?;
-        Ok(rig)
+        testbed.rest()?;
+        Ok(Self { cluster, sender, peers, buffers, posted: 0, received: 0, completed: 0 })
+    }
+
+    /// A rig on cards of its own.
+    pub fn alone(kind: CardKind, peers: usize, message_bytes: usize) -> Result<Self> {
+        Self::new(&mut Testbed::new(kind, 1 + peers, JUMBO_MTU)?, message_bytes)
     }
 
     /// Posts up to `most` messages behind one doorbell, or fewer if the driver takes no more.
@@ -120,7 +121,7 @@ mod tests {
 
     #[test]
     fn a_message_out_of_turn_fails_the_benchmark() {
-        let mut rig = Rig::new(CardKind::Reference, 2, 8).unwrap();
+        let mut rig = Rig::alone(CardKind::Reference, 2, 8).unwrap();
         rig.post(10).unwrap();
         rig.settle().unwrap();
         rig.peers[1].expected += 2;

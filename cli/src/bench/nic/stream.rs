@@ -6,9 +6,8 @@ use anyhow::Result;
 use verve_model::profile::{self, Cycle};
 
 use super::rig::{Rig, cpu_time};
+use super::testbed::POLL_INTERVAL;
 
-/// How often the hosts look at their memory, and the sender rings its doorbell.
-const POLL_INTERVAL: Cycle = 50;
 /// Several round trips from doorbell to completion, so that every queue has found its level.
 const WARM_UP: Cycle = 10_000;
 
@@ -67,7 +66,7 @@ mod tests {
     #[test]
     fn a_card_that_takes_no_time_fills_the_wire() {
         // On the wire an 8-byte message takes 100 bytes.
-        let rate = run(&mut Rig::new(CardKind::Reference, 3, 8).unwrap(), 20_000).unwrap().rate();
+        let rate = run(&mut Rig::alone(CardKind::Reference, 3, 8).unwrap(), 20_000).unwrap().rate();
         assert!((rate / 125e6 - 1.0).abs() < 0.01, "{rate}");
     }
 }
