@@ -10,14 +10,12 @@ bindgen libfabric.h --output "$output" \
     --raw-line '//! The C interface of libfabric, generated from its headers by bindings/generate.sh.' \
     --raw-line '#![allow(dead_code, non_camel_case_types, unsafe_code, clippy::undocumented_unsafe_blocks)]' \
     --raw-line 'use std::ffi::*;' \
-    --raw-line 'pub type fi_ops_rma = c_void;' \
-    --raw-line 'pub type fi_ops_atomic = c_void;' \
     --raw-line 'pub type fi_ops_collective = c_void;' \
     --allowlist-var 'typed_.*' \
     --allowlist-type 'fi_provider|fi_cq_(msg_|data_|tagged_)?entry|fid_(fabric|domain|av|mr|cq|cntr|ep|eq)' \
-    --blocklist-type 'fi_ops_(rma|atomic|collective)' \
-    --opaque-type 'fid_(nic|pep|wait|poll|stx|av_set|mc)|fi_(wait|poll|av_set|atomic|collective)_attr' \
-    --no-default 'fid_(nic|pep|wait|poll|stx|av_set|mc)|iovec|fi_(ops.*|.*msg.*|.*entry|provider)' \
+    --blocklist-type 'fi_ops_collective' \
+    --opaque-type 'fid_(nic|pep|wait|poll|stx|av_set|mc)|fi_(wait|poll|av_set|collective)_attr' \
+    --no-default 'fid_(nic|pep|wait|poll|stx|av_set|mc)|iovec|fi_(ops.*|.*io[cv]|.*msg.*|.*entry|provider)' \
     --no-default 'fi_(wait|poll|av|av_set|atomic|collective|cq|eq|cntr|mr)_attr.*' \
     --size_t-is-usize --no-prepend-enum-name --no-layout-tests --no-doc-comments \
     --no-derive-debug --with-derive-default --ctypes-prefix libc

@@ -1,8 +1,6 @@
 //! The C interface of libfabric, generated from its headers by bindings/generate.sh.
 #![allow(dead_code, non_camel_case_types, unsafe_code, clippy::undocumented_unsafe_blocks)]
 use std::ffi::*;
-pub type fi_ops_rma = c_void;
-pub type fi_ops_atomic = c_void;
 pub type fi_ops_collective = c_void;
 
 pub type __uint8_t = c_uchar;
@@ -16,6 +14,12 @@ pub struct iovec {
     pub iov_len: usize,
 }
 pub type fid_t = *mut fid;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_ioc {
+    pub addr: *mut c_void,
+    pub count: usize,
+}
 pub type fi_addr_t = u64;
 pub const FI_AV_UNSPEC: fi_av_type = 0;
 pub const FI_AV_MAP: fi_av_type = 1;
@@ -792,11 +796,6 @@ pub const FI_GATHER: fi_collective_op = 8;
 pub type fi_collective_op = c_uint;
 #[repr(C)]
 #[derive(Copy, Clone)]
-pub struct fi_atomic_attr {
-    _unused: [u8; 0],
-}
-#[repr(C)]
-#[derive(Copy, Clone)]
 pub struct fi_collective_attr {
     _unused: [u8; 0],
 }
@@ -1114,6 +1113,309 @@ pub struct fid_stx {
     pub _bindgen_opaque_blob: [u64; 4usize],
 }
 #[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_rma_iov {
+    pub addr: u64,
+    pub len: usize,
+    pub key: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_rma_ioc {
+    pub addr: u64,
+    pub count: usize,
+    pub key: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_msg_rma {
+    pub msg_iov: *const iovec,
+    pub desc: *mut *mut c_void,
+    pub iov_count: usize,
+    pub addr: fi_addr_t,
+    pub rma_iov: *const fi_rma_iov,
+    pub rma_iov_count: usize,
+    pub context: *mut c_void,
+    pub data: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_ops_rma {
+    pub size: usize,
+    pub read: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *mut c_void,
+            len: usize,
+            desc: *mut c_void,
+            src_addr: fi_addr_t,
+            addr: u64,
+            key: u64,
+            context: *mut c_void,
+        ) -> isize,
+    >,
+    pub readv: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            iov: *const iovec,
+            desc: *mut *mut c_void,
+            count: usize,
+            src_addr: fi_addr_t,
+            addr: u64,
+            key: u64,
+            context: *mut c_void,
+        ) -> isize,
+    >,
+    pub readmsg:
+        Option<unsafe extern "C" fn(ep: *mut fid_ep, msg: *const fi_msg_rma, flags: u64) -> isize>,
+    pub write: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *const c_void,
+            len: usize,
+            desc: *mut c_void,
+            dest_addr: fi_addr_t,
+            addr: u64,
+            key: u64,
+            context: *mut c_void,
+        ) -> isize,
+    >,
+    pub writev: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            iov: *const iovec,
+            desc: *mut *mut c_void,
+            count: usize,
+            dest_addr: fi_addr_t,
+            addr: u64,
+            key: u64,
+            context: *mut c_void,
+        ) -> isize,
+    >,
+    pub writemsg:
+        Option<unsafe extern "C" fn(ep: *mut fid_ep, msg: *const fi_msg_rma, flags: u64) -> isize>,
+    pub inject: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *const c_void,
+            len: usize,
+            dest_addr: fi_addr_t,
+            addr: u64,
+            key: u64,
+        ) -> isize,
+    >,
+    pub writedata: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *const c_void,
+            len: usize,
+            desc: *mut c_void,
+            data: u64,
+            dest_addr: fi_addr_t,
+            addr: u64,
+            key: u64,
+            context: *mut c_void,
+        ) -> isize,
+    >,
+    pub injectdata: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *const c_void,
+            len: usize,
+            data: u64,
+            dest_addr: fi_addr_t,
+            addr: u64,
+            key: u64,
+        ) -> isize,
+    >,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_atomic_attr {
+    pub count: usize,
+    pub size: usize,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_msg_atomic {
+    pub msg_iov: *const fi_ioc,
+    pub desc: *mut *mut c_void,
+    pub iov_count: usize,
+    pub addr: fi_addr_t,
+    pub rma_iov: *const fi_rma_ioc,
+    pub rma_iov_count: usize,
+    pub datatype: fi_datatype,
+    pub op: fi_op,
+    pub context: *mut c_void,
+    pub data: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_ops_atomic {
+    pub size: usize,
+    pub write: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *const c_void,
+            count: usize,
+            desc: *mut c_void,
+            dest_addr: fi_addr_t,
+            addr: u64,
+            key: u64,
+            datatype: fi_datatype,
+            op: fi_op,
+            context: *mut c_void,
+        ) -> isize,
+    >,
+    pub writev: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            iov: *const fi_ioc,
+            desc: *mut *mut c_void,
+            count: usize,
+            dest_addr: fi_addr_t,
+            addr: u64,
+            key: u64,
+            datatype: fi_datatype,
+            op: fi_op,
+            context: *mut c_void,
+        ) -> isize,
+    >,
+    pub writemsg: Option<
+        unsafe extern "C" fn(ep: *mut fid_ep, msg: *const fi_msg_atomic, flags: u64) -> isize,
+    >,
+    pub inject: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *const c_void,
+            count: usize,
+            dest_addr: fi_addr_t,
+            addr: u64,
+            key: u64,
+            datatype: fi_datatype,
+            op: fi_op,
+        ) -> isize,
+    >,
+    pub readwrite: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *const c_void,
+            count: usize,
+            desc: *mut c_void,
+            result: *mut c_void,
+            result_desc: *mut c_void,
+            dest_addr: fi_addr_t,
+            addr: u64,
+            key: u64,
+            datatype: fi_datatype,
+            op: fi_op,
+            context: *mut c_void,
+        ) -> isize,
+    >,
+    pub readwritev: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            iov: *const fi_ioc,
+            desc: *mut *mut c_void,
+            count: usize,
+            resultv: *mut fi_ioc,
+            result_desc: *mut *mut c_void,
+            result_count: usize,
+            dest_addr: fi_addr_t,
+            addr: u64,
+            key: u64,
+            datatype: fi_datatype,
+            op: fi_op,
+            context: *mut c_void,
+        ) -> isize,
+    >,
+    pub readwritemsg: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            msg: *const fi_msg_atomic,
+            resultv: *mut fi_ioc,
+            result_desc: *mut *mut c_void,
+            result_count: usize,
+            flags: u64,
+        ) -> isize,
+    >,
+    pub compwrite: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *const c_void,
+            count: usize,
+            desc: *mut c_void,
+            compare: *const c_void,
+            compare_desc: *mut c_void,
+            result: *mut c_void,
+            result_desc: *mut c_void,
+            dest_addr: fi_addr_t,
+            addr: u64,
+            key: u64,
+            datatype: fi_datatype,
+            op: fi_op,
+            context: *mut c_void,
+        ) -> isize,
+    >,
+    pub compwritev: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            iov: *const fi_ioc,
+            desc: *mut *mut c_void,
+            count: usize,
+            comparev: *const fi_ioc,
+            compare_desc: *mut *mut c_void,
+            compare_count: usize,
+            resultv: *mut fi_ioc,
+            result_desc: *mut *mut c_void,
+            result_count: usize,
+            dest_addr: fi_addr_t,
+            addr: u64,
+            key: u64,
+            datatype: fi_datatype,
+            op: fi_op,
+            context: *mut c_void,
+        ) -> isize,
+    >,
+    pub compwritemsg: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            msg: *const fi_msg_atomic,
+            comparev: *const fi_ioc,
+            compare_desc: *mut *mut c_void,
+            compare_count: usize,
+            resultv: *mut fi_ioc,
+            result_desc: *mut *mut c_void,
+            result_count: usize,
+            flags: u64,
+        ) -> isize,
+    >,
+    pub writevalid: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            datatype: fi_datatype,
+            op: fi_op,
+            count: *mut usize,
+        ) -> c_int,
+    >,
+    pub readwritevalid: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            datatype: fi_datatype,
+            op: fi_op,
+            count: *mut usize,
+        ) -> c_int,
+    >,
+    pub compwritevalid: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            datatype: fi_datatype,
+            op: fi_op,
+            count: *mut usize,
+        ) -> c_int,
+    >,
+}
+#[repr(C)]
 #[repr(align(8))]
 #[derive(Copy, Clone)]
 pub struct fid_mc {
@@ -1316,6 +1618,17 @@ pub const FI_ORDER_SAS: u64 = 256;
 pub const FI_SYMMETRIC: u64 = 576460752303423488;
 pub const FI_SYNC_ERR: u64 = 288230376151711744;
 pub const FI_AFFINITY: u64 = 536870912;
+pub const FI_RMA: u64 = 4;
+pub const FI_ATOMIC: u64 = 16;
+pub const FI_RMA_EVENT: u64 = 72057594037927936;
+pub const FI_FETCH_ATOMIC: u64 = 288230376151711744;
+pub const FI_COMPARE_ATOMIC: u64 = 576460752303423488;
+pub const FI_ORDER_RMA_RAW: u64 = 8589934592;
+pub const FI_ORDER_RMA_WAW: u64 = 34359738368;
+pub const FI_ORDER_ATOMIC_RAR: u64 = 68719476736;
+pub const FI_ORDER_ATOMIC_RAW: u64 = 137438953472;
+pub const FI_ORDER_ATOMIC_WAR: u64 = 274877906944;
+pub const FI_ORDER_ATOMIC_WAW: u64 = 549755813888;
 pub const FI_EAGAIN: c_int = 11;
 pub const FI_EAVAIL: c_int = 259;
 pub const FI_EBADFLAGS: c_int = 260;
@@ -1346,6 +1659,11 @@ pub const FI_OPT_ENDPOINT: c_int = 0;
 pub const FI_OPT_MIN_MULTI_RECV: c_int = 0;
 pub const FI_MR_BASIC: c_int = 1;
 pub const FI_MR_SCALABLE: c_int = 2;
+pub const FI_MR_ALLOCATED: c_int = 32;
+pub const FI_MR_PROV_KEY: c_int = 64;
+pub const FI_MR_ENDPOINT: c_int = 512;
+pub const FI_EACCES: c_int = 13;
+pub const FI_EKEYREJECTED: c_int = 129;
 pub const FI_LOG_INFO: c_int = 2;
 pub const FI_LOG_CORE: c_int = 0;
 pub const FI_CLASS_FABRIC: usize = 1;

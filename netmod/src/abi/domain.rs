@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    Deadline, Table, address_vector, argument, completion_queue, counter, endpoint,
+    Deadline, Table, address_vector, argument, atomic, completion_queue, counter, endpoint,
     fabric::Fabric,
     object::{Class, create, get},
     provider::attributes,
@@ -28,6 +28,8 @@ struct Shared {
     /// `None` under `FI_THREAD_DOMAIN`, where the application keeps its calls apart.
     lock: Option<Mutex<()>>,
     objects: UnsafeCell<Objects>,
+    /// Whether the application binds regions to endpoints.
+    binds_regions: bool,
     _fabric: Fabric,
 }
 
@@ -76,6 +78,10 @@ impl Domain {
         }
     }
 
+    pub fn binds_regions(&self) -> bool {
+        self.0.binds_regions
+    }
+
     pub fn is(&self, other: &Domain) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
@@ -86,6 +92,7 @@ static OPS: fi_ops_domain = fi_ops_domain {
     cq_open: Some(completion_queue::open),
     cntr_open: Some(counter::open),
     endpoint: Some(endpoint::open),
+    query_atomic: Some(atomic::query),
     ..Table::UNSUPPORTED
 };
 
@@ -102,6 +109,7 @@ pub unsafe extern "C" fn open(
         let domain = Domain(Arc::new(Shared {
             lock: (wishes.domain.threading != FI_THREAD_DOMAIN).then(Mutex::default),
             objects: UnsafeCell::default(),
+            binds_regions: wishes.domain.mr_mode & FI_MR_ENDPOINT != 0,
             _fabric: get::<Fabric>(fabric).clone(),
         }));
         create(handle, context, |fid| {

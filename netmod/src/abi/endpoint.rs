@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_void};
 use super::{
     Blank, Table,
     address_vector::AddressVector,
-    argument,
+    argument, atomic, rma,
     completion_queue::CompletionQueue,
     copy_out,
     counter::Counter,
@@ -22,8 +22,8 @@ use crate::{
 };
 
 pub struct Endpoint {
-    domain: Domain,
-    index: usize,
+    pub domain: Domain,
+    pub index: usize,
 }
 
 // SAFETY: `fid_ep` starts with a `fid`.
@@ -39,7 +39,7 @@ unsafe impl Class for Endpoint {
 
     fn close(&self) -> Result {
         // Closing waits for injected messages to leave, so it happens outside the lock.
-        self.domain.with(|objects| Ok(objects.endpoints.remove(self.index))).map(drop)
+        self.domain.with(|objects| Ok(objects.remove_endpoint(self.index))).map(drop)
     }
 }
 
@@ -85,8 +85,8 @@ pub unsafe extern "C" fn open(
                 cm: table(&NAMING),
                 msg: table(&transfer::UNTAGGED),
                 tagged: table(&transfer::TAGGED),
-                rma: table(&ABSENT).cast(),
-                atomic: table(&ABSENT).cast(),
+                rma: table(&rma::OPS),
+                atomic: table(&atomic::OPS),
                 collective: table(&ABSENT).cast(),
             };
             Ok((tables, Endpoint { domain, index }))

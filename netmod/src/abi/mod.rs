@@ -8,6 +8,8 @@
 #![allow(unsafe_code, reason = "this is the C interface")]
 
 mod address_vector;
+mod atomic;
+mod calls;
 mod completion_queue;
 mod counter;
 mod domain;
@@ -17,6 +19,7 @@ mod fabric;
 mod object;
 mod provider;
 mod region;
+mod rma;
 mod transfer;
 
 use std::{

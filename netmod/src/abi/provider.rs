@@ -127,12 +127,17 @@ pub unsafe fn attributes(info: &fi_info) -> Attributes {
 
 /// # Safety
 /// The pointers in `hints` are null or valid.
-unsafe fn offer(api: u32, located: bool, hints: &fi_info) -> Result<Attributes, Unmet> {
+unsafe fn offer(api: u32, hints: Option<&fi_info>) -> Result<Attributes, Unmet> {
+    // An application without hints takes whatever is demanded of it.
+    let Some(hints) = hints else {
+        let domain = fi_domain_attr { mr_mode: !0, ..Default::default() };
+        return info::offer(api, &Attributes { domain, ..Default::default() });
+    };
     // SAFETY: the caller's promise: a source address is as long as it says.
     let any_source = hints.src_addr.is_null()
         || hints.src_addrlen == Address::SIZE
             && unsafe { hints.src_addr.cast::<[u8; _]>().read() } == ANY_ADDRESS;
-    if located || !any_source || !hints.dest_addr.is_null() {
+    if !any_source || !hints.dest_addr.is_null() {
         return Err(c"addresses other than those from fi_getname");
     }
     // SAFETY: the caller's promise.
@@ -156,9 +161,12 @@ unsafe extern "C" fn getinfo(
 ) -> c_int {
     status(|| {
         let libfabric = Libfabric::get().ok_or(Errno(FI_ENODATA))?;
-        let located = !node.is_null() || !service.is_null();
-        // SAFETY: the contract.
-        let offer = unsafe { offer(api, located, hints.as_ref().unwrap_or(&fi_info::default())) };
+        let offer = if node.is_null() && service.is_null() {
+            // SAFETY: the contract.
+            unsafe { offer(api, hints.as_ref()) }
+        } else {
+            Err(c"nodes and services by name")
+        };
         let offer =
             offer.inspect_err(|wish| libfabric.log_unmet(wish)).or(Err(Errno(FI_ENODATA)))?;
 

@@ -1,4 +1,4 @@
-//! `fi_mr_reg`. Sends and receives need no registration, so a region only remembers its key.
+//! `fi_mr_reg`. Only memory that peers reach needs it; for any other it does nothing.
 
 use std::{
     ffi::{c_int, c_void},
@@ -7,20 +7,33 @@ use std::{
 
 use super::{
     argument,
+    Table, calls::pieces,
     domain::Domain,
-    object::{Class, create, get},
+    endpoint::Endpoint,
+    object::{Class, close, create, get},
     status,
 };
-use crate::{error::require, info::IOV_LIMIT, sys::*};
+use crate::{domain, error::{Result, require}, sys::*};
 
 struct Region {
-    _domain: Domain,
+    domain: Domain,
+    index: usize,
 }
 
 // SAFETY: `fid_mr` starts with a `fid`.
 unsafe impl Class for Region {
     type Fid = fid_mr;
     const CLASS: usize = FI_CLASS_MR;
+    const BASE: &fi_ops = &fi_ops {
+        close: Some(close::<Self>),
+        bind: Some(bind),
+        control: Some(control),
+        ..Table::UNSUPPORTED
+    };
+
+    fn close(&self) -> Result {
+        self.domain.with(|objects| objects.close_region(self.index))
+    }
 }
 
 pub static OPS: fi_ops_mr = fi_ops_mr {
@@ -32,21 +45,47 @@ pub static OPS: fi_ops_mr = fi_ops_mr {
 
 unsafe extern "C" fn register_pieces(
     domain: *mut fid,
-    _pieces: *const iovec,
+    iov: *const iovec,
     count: usize,
-    _access: u64,
-    _offset: u64,
+    access: u64,
+    offset: u64,
     key: u64,
     flags: u64,
     handle: *mut *mut fid_mr,
     context: *mut c_void,
 ) -> c_int {
+    // SAFETY: the contract, which lends the memory until the region is closed.
+    status(|| unsafe {
+        require(flags & !FI_RMA_EVENT == 0, FI_EBADFLAGS)?;
+        require(offset == 0, FI_EINVAL)?;
+        let region = domain::Region::new(pieces(iov, count)?, access, key);
+        let domain = get::<Domain>(domain.cast()).clone();
+        create(handle, context, |fid| {
+            let (index, key) = domain.with(|all| all.register(region, domain.binds_regions()))?;
+            Ok((fid_mr { fid, mem_desc: ptr::null_mut(), key }, Region { domain, index }))
+        })
+    })
+}
+
+unsafe extern "C" fn bind(region: *mut fid, other: *mut fid, flags: u64) -> c_int {
+    // SAFETY: the contract. An object's class says which type it has.
+    status(|| unsafe {
+        require(argument(other)?.fclass == FI_CLASS_EP, FI_ENOSYS)?;
+        require(flags == 0, FI_EBADFLAGS)?;
+        let Region { domain, index } = get(region.cast());
+        let endpoint: &Endpoint = get(other.cast());
+        require(domain.is(&endpoint.domain), FI_EDOMAIN)?;
+        domain.with(|objects| objects.regions[*index].bind(endpoint.index))
+    })
+}
+
+unsafe extern "C" fn control(region: *mut fid, command: c_int, _: *mut c_void) -> c_int {
     // SAFETY: the contract.
     status(|| unsafe {
-        require(flags == 0, FI_EBADFLAGS)?;
-        require(count <= IOV_LIMIT, FI_EINVAL)?;
-        let region = Region { _domain: get::<Domain>(domain.cast()).clone() };
-        create(handle, context, |fid| Ok((fid_mr { fid, mem_desc: ptr::null_mut(), key }, region)))
+        require(command == FI_ENABLE, FI_ENOSYS)?;
+        let Region { domain, index } = get(region.cast());
+        (*region.cast::<fid_mr>()).key = domain.with(|objects| objects.enable_region(*index))?;
+        Ok(())
     })
 }
 

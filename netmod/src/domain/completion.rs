@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, ffi::c_int};
 
 use slab::Slab;
-use verve::raw::Failure;
+use verve::raw::{Cause, Failure};
 
 use crate::{
     error::{Errno, Result},
@@ -62,7 +62,11 @@ impl Fault {
             Fault::Truncated(_) => FI_ETRUNC,
             Fault::Cancelled => FI_ECANCELED,
             Fault::NoMessage => FI_ENOMSG,
-            Fault::Failed(_) => FI_EIO,
+            Fault::Failed(failure) => match failure.cause {
+                Cause::NoRegion => FI_EKEYREJECTED,
+                Cause::NoRights | Cause::OutOfRange => FI_EACCES,
+                _ => FI_EIO,
+            },
         }
     }
 

@@ -1,19 +1,20 @@
 //! An endpoint's bindings and peers, and the way from the engine's completions to libfabric's.
 
-use std::collections::HashMap;
+use std::{collections::{HashMap, HashSet}, mem::{Discriminant, discriminant}};
 
 use slab::Slab;
 use verve::raw::{
-    self, Address, Claim, Completion, Config, Message, Outcome, Peer, Received, Sleep, Token,
+    self, Address, Cause, Claim, Completion, Config, Key, Message, Outcome, Peer, Received, Sleep,
 };
 
 use super::{
     Resource,
     completion::{Entry, Fault, Sinks},
+    operation::{Held, Operation, Side},
 };
 use crate::{
     error::{Errno, Result, announce, require},
-    info::{self, Attributes},
+    info::{self, Attributes, INWARD, OUTWARD},
     sys::*,
 };
 
@@ -25,6 +26,10 @@ pub struct Endpoint {
     /// Claimed messages, by the context of the peek.
     pub(super) claims: HashMap<usize, (Message, Claim)>,
     pub(super) held: Slab<Held>,
+    /// How many of the engine's puts, gets and atomics have yet to complete.
+    pub(super) in_flight: usize,
+    /// The regions whose operations are counted, and how many of them have been.
+    pub(super) counted: Vec<(Key, u64)>,
     /// A multi-receive buffer is released once it has fewer bytes left than this.
     pub min_multi_receive: usize,
     vector: Option<usize>,
@@ -32,61 +37,7 @@ pub struct Endpoint {
     peers: Vec<Option<Peer>>,
     names: Vec<fi_addr_t>,
     enabled: bool,
-    announced: bool,
-}
-
-/// Where the operations of one direction are reported.
-#[derive(Default)]
-pub(super) struct Side {
-    /// Whether operations may start.
-    pub open: bool,
-    /// The flags of the calls that take none.
-    pub defaults: u64,
-    /// `FI_COMPLETION`, unless completion is selective.
-    pub implied: u64,
-    queue: Option<usize>,
-    counter: Option<usize>,
-}
-
-/// What an operation needs kept for it.
-pub(super) enum Held {
-    /// The copy that an `FI_INJECT` send goes from.
-    Copy(#[expect(dead_code, reason = "the engine reads it through a pointer")] Vec<u8>),
-    /// The address of a multi-receive buffer.
-    Base(usize),
-}
-
-/// An operation in flight. It travels through the engine as a [`Token`].
-#[derive(Clone, Copy)]
-pub(super) struct Operation {
-    pub context: usize,
-    /// Its kind and direction, and `FI_COMPLETION` if its success is to be reported.
-    pub flags: u64,
-    /// Its place in [`Endpoint::held`].
-    pub held: Option<usize>,
-}
-
-impl From<Operation> for Token {
-    #[inline]
-    fn from(Operation { context, flags, held }: Operation) -> Token {
-        let held = held.map_or(0, |index| index as u64 + 1);
-        Token { id: context as u64, flags: held << 32 | flags }
-    }
-}
-
-impl From<Token> for Operation {
-    #[inline]
-    fn from(Token { id, flags }: Token) -> Operation {
-        let held = ((flags >> 32) as usize).checked_sub(1);
-        Operation { context: id as usize, flags: u64::from(flags as u32), held }
-    }
-}
-
-impl Operation {
-    #[inline]
-    pub fn entry(self) -> Entry {
-        Entry::bare(self.context, self.flags & !FI_COMPLETION)
-    }
+    announced: HashSet<Option<Discriminant<Cause>>>,
 }
 
 impl Endpoint {
@@ -97,17 +48,19 @@ impl Endpoint {
         let engine = engine.inspect_err(|error| announce(error)).map_err(|e| Errno::from(&e))?;
         Ok(Endpoint {
             engine,
-            caps: info::caps(attributes.caps),
+            caps: info::caps(attributes.caps, attributes.domain.mr_mode & FI_MR_PROV_KEY != 0),
             sends: Side { defaults: attributes.tx.op_flags, ..Side::default() },
             receives: Side { defaults: attributes.rx.op_flags, ..Side::default() },
             claims: HashMap::new(),
             held: Slab::new(),
+            in_flight: 0,
+            counted: Vec::new(),
             min_multi_receive: Self::DEFAULT_MIN_MULTI_RECEIVE,
             vector: None,
             peers: Vec::new(),
             names: Vec::new(),
             enabled: false,
-            announced: false,
+            announced: HashSet::new(),
         })
     }
 
@@ -116,25 +69,25 @@ impl Endpoint {
     }
 
     pub(super) fn bind(&mut self, resource: Resource, flags: u64) -> Result {
-        const REMOTE_MEMORY: u64 = FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
         require(!self.enabled, FI_EOPBADSTATE)?;
-        let sides = [(FI_SEND, &mut self.sends), (FI_RECV, &mut self.receives)];
-        let mut sides = sides.into_iter().filter(|(flag, _)| flags & flag != 0);
         match resource {
-            Resource::AddressVector(index) => bind_once(&mut self.vector, index),
+            Resource::AddressVector(index) => {
+                require(self.vector.is_none(), FI_EINVAL)?;
+                self.vector = Some(index);
+                Ok(())
+            }
             Resource::Queue(index) => {
                 require(flags & !(FI_SEND | FI_RECV | FI_SELECTIVE_COMPLETION) == 0, FI_EBADFLAGS)?;
-                sides.try_for_each(|(_, side)| {
-                    bind_once(&mut side.queue, index)?;
-                    let selective = flags & FI_SELECTIVE_COMPLETION != 0;
-                    side.implied = if selective { 0 } else { FI_COMPLETION };
-                    Ok(())
-                })
+                let sides = [(FI_SEND, &mut self.sends), (FI_RECV, &mut self.receives)];
+                let mut named = sides.into_iter().filter(|(flag, _)| flags & flag != 0);
+                named.try_for_each(|(_, side)| side.bind_queue(index, flags))
             }
-            // MPICH binds a counter for remote memory even to an endpoint that has none.
             Resource::Counter(index) => {
-                require(flags & !(FI_SEND | FI_RECV | REMOTE_MEMORY) == 0, FI_EBADFLAGS)?;
-                sides.try_for_each(|(_, side)| bind_once(&mut side.counter, index))
+                require(flags & !(OUTWARD | INWARD | FI_RECV) == 0, FI_EBADFLAGS)?;
+                // A region has one count for all that peers do to it.
+                require([0, self.caps & INWARD].contains(&(flags & INWARD)), FI_EBADFLAGS)?;
+                self.sends.bind_counter(index, flags & OUTWARD)?;
+                self.receives.bind_counter(index, flags & !OUTWARD)
             }
         }
     }
@@ -144,15 +97,20 @@ impl Endpoint {
         match resource {
             Resource::AddressVector(index) => self.vector == Some(index),
             Resource::Queue(index) => sides.iter().any(|side| side.queue == Some(index)),
-            Resource::Counter(index) => sides.iter().any(|side| side.counter == Some(index)),
+            Resource::Counter(index) => {
+                sides.iter().flat_map(|side| &side.counters).any(|&(_, bound)| bound == index)
+            }
         }
     }
 
     pub fn enable(&mut self) -> Result {
-        let (sends, receives) = (self.caps & FI_SEND != 0, self.caps & FI_RECV != 0);
+        let (sends, receives) = (self.caps & OUTWARD != 0, self.caps & FI_RECV != 0);
         require(!sends || self.sends.queue.is_some(), FI_ENOCQ)?;
         require(!receives || self.receives.queue.is_some(), FI_ENOCQ)?;
         require(self.vector.is_some(), FI_ENOAV)?;
+        if !self.enabled && self.caps & FI_REMOTE_WRITE != 0 {
+            self.await_notice();
+        }
         (self.sends.open, self.receives.open, self.enabled) = (sends, receives, true);
         Ok(())
     }
@@ -196,11 +154,12 @@ impl Endpoint {
         self.peers.get(name as usize).copied().flatten().ok_or(Errno(FI_EINVAL))
     }
 
-    /// The number for an error of the engine. Only the first error is announced: a lost peer or
+    /// The number for an error of the engine. Each cause is announced once: a lost peer or
     /// card fails many operations for one reason.
     #[cold]
     pub(super) fn refusal(&mut self, error: &raw::Error) -> Errno {
-        if !std::mem::replace(&mut self.announced, true) {
+        let cause = if let raw::Error::Failed(failure) = error { Some(failure.cause) } else { None };
+        if self.announced.insert(cause.as_ref().map(discriminant)) {
             announce(error);
         }
         error.into()
@@ -216,13 +175,19 @@ impl Endpoint {
         while let Some(Completion { token, outcome }) = self.engine.next_completion() {
             self.complete(sinks, token.into(), outcome);
         }
+        if !self.counted.is_empty() {
+            self.count_accesses(sinks);
+        }
     }
 
     #[inline]
     pub(super) fn complete(&mut self, sinks: &mut Sinks, operation: Operation, outcome: Outcome) {
+        if operation.flags & (FI_RMA | FI_ATOMIC) != 0 {
+            return self.complete_access(sinks, operation, outcome);
+        }
         match outcome {
             Outcome::Received(received) => self.received(sinks, operation, &received),
-            Outcome::Sent => {
+            Outcome::Sent | Outcome::Done | Outcome::Fetched(_) => {
                 self.release(operation);
                 self.sends.succeed(sinks, operation, operation.entry());
             }
@@ -231,10 +196,7 @@ impl Endpoint {
                 self.receives.post(sinks, Entry::bare(operation.context, FI_MULTI_RECV), None);
             }
             Outcome::Cancelled => self.abandon(sinks, operation, Fault::Cancelled),
-            Outcome::Failed(failure) => {
-                self.refusal(&failure.into());
-                self.abandon(sinks, operation, Fault::Failed(failure));
-            }
+            Outcome::Failed(failure) => self.abandon(sinks, operation, Fault::Failed(failure)),
         }
     }
 
@@ -269,9 +231,12 @@ impl Endpoint {
     }
 
     #[cold]
-    fn abandon(&mut self, sinks: &mut Sinks, operation: Operation, fault: Fault) {
+    pub(super) fn abandon(&mut self, sinks: &mut Sinks, operation: Operation, fault: Fault) {
+        if let Fault::Failed(failure) = fault {
+            self.refusal(&failure.into());
+        }
         let mut entry = operation.entry();
-        let is_send = operation.flags & FI_SEND != 0;
+        let is_send = operation.flags & OUTWARD != 0;
         // A multi-receive buffer outlives the failure of one of its messages.
         let is_last = is_send || matches!(fault, Fault::Cancelled);
         if is_last && let Some(Held::Base(_)) = self.release(operation) {
@@ -284,46 +249,6 @@ impl Endpoint {
     pub(super) fn release(&mut self, operation: Operation) -> Option<Held> {
         operation.held.map(|index| self.held.remove(index))
     }
-}
-
-impl Side {
-    #[inline]
-    pub fn count_success(&self, sinks: &mut Sinks) {
-        if let Some(counter) = self.counter {
-            let counter = &mut sinks.counters[counter];
-            counter.successes = counter.successes.wrapping_add(1);
-        }
-    }
-
-    #[inline]
-    pub fn succeed(&self, sinks: &mut Sinks, operation: Operation, entry: Entry) {
-        self.count_success(sinks);
-        if operation.flags & FI_COMPLETION != 0 {
-            self.post(sinks, entry, None);
-        }
-    }
-
-    #[cold]
-    fn fail(&self, sinks: &mut Sinks, entry: Entry, fault: Fault) {
-        if let Some(counter) = self.counter {
-            let counter = &mut sinks.counters[counter];
-            counter.errors = counter.errors.wrapping_add(1);
-        }
-        self.post(sinks, entry, Some(fault));
-    }
-
-    #[inline]
-    pub fn post(&self, sinks: &mut Sinks, entry: Entry, fault: Option<Fault>) {
-        if let Some(queue) = self.queue {
-            sinks.queues[queue].push(entry, fault);
-        }
-    }
-}
-
-fn bind_once(binding: &mut Option<usize>, index: usize) -> Result {
-    require(binding.is_none(), FI_EINVAL)?;
-    *binding = Some(index);
-    Ok(())
 }
 
 /// Stores `value` at `index`, and fills any gap before it with `blank`.

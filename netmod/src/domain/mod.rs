@@ -2,8 +2,12 @@
 //! each other by index.
 
 mod address_vector;
+mod atomic;
 mod completion;
 mod endpoint;
+mod memory;
+mod operation;
+mod region;
 mod transfer;
 
 use std::time::Duration;
@@ -14,7 +18,10 @@ use verve::raw::{Address, Sleep};
 pub use self::{
     address_vector::AddressVector,
     completion::{Counter, ERROR_TEXT_LIMIT, Entry, Sinks},
+    atomic::{Atomics, Operands, Flavor},
     endpoint::Endpoint,
+    memory::Target,
+    region::Region,
     transfer::{Buffer, Transfer},
 };
 use crate::{
@@ -34,6 +41,7 @@ pub enum Resource {
 pub struct Objects {
     pub endpoints: Slab<Endpoint>,
     pub vectors: Slab<AddressVector>,
+    pub regions: Slab<Region>,
     pub sinks: Sinks,
 }
 

@@ -8,7 +8,8 @@ use verve::raw::{self, Class, Envelope, INJECT_LIMIT, Mode, Offer, Outcome, Sele
 
 use super::{
     completion::{Fault, Sinks},
-    endpoint::{Endpoint, Held, Operation, Side},
+    endpoint::Endpoint,
+    operation::{Held, Operation, Side},
 };
 use crate::{
     error::{Errno, Result, require},
@@ -16,13 +17,13 @@ use crate::{
     sys::*,
 };
 
-const SEND_FLAGS: u64 = SEND_DEFAULTS | FI_REMOTE_CQ_DATA | FI_MORE;
+pub(super) const SEND_FLAGS: u64 = SEND_DEFAULTS | FI_REMOTE_CQ_DATA | FI_MORE;
 const RECEIVE_FLAGS: u64 = RECEIVE_DEFAULTS | FI_REMOTE_CQ_DATA | FI_MORE | PROBING;
 const PROBING: u64 = FI_PEEK | FI_CLAIM | FI_DISCARD;
 
 /// Memory that the application has lent to one operation.
 #[derive(Clone, Copy)]
-pub struct Buffer(*mut [u8]);
+pub struct Buffer(pub(super) *mut [u8]);
 
 impl Buffer {
     pub const EMPTY: Buffer = Buffer(ptr::slice_from_raw_parts_mut(ptr::dangling_mut(), 0));
@@ -40,17 +41,22 @@ impl Buffer {
     }
 
     #[inline]
-    fn injectable(&self) -> Result<&[u8]> {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    #[inline]
+    pub(super) fn injectable(&self) -> Result<&[u8]> {
         require(self.0.len() <= INJECT_LIMIT, FI_EMSGSIZE)?;
         // SAFETY: the pointer is not null, and the bytes are lent for at least the call.
         Ok(unsafe { &*self.0 })
     }
 }
 
-/// The arguments of any of libfabric's calls that send or receive, but for the buffer.
+/// The arguments of any of libfabric's calls that move data, but for the memory.
 #[derive(Clone, Copy)]
 pub struct Transfer {
-    /// `FI_MSG` or `FI_TAGGED`.
+    /// `FI_MSG`, `FI_TAGGED`, `FI_RMA` or `FI_ATOMIC`.
     pub kind: u64,
     pub peer: fi_addr_t,
     pub tag: u64,
@@ -59,6 +65,8 @@ pub struct Transfer {
     pub context: usize,
     /// `None` for the endpoint's defaults.
     pub flags: Option<u64>,
+    /// Whether this is one of the calls that copy their buffer and report only a failure.
+    pub injected: bool,
 }
 
 impl Transfer {
@@ -74,11 +82,12 @@ impl Transfer {
 
     /// The flags in force on `side`, and the operation that they make.
     #[inline]
-    fn start(&self, side: &Side, direction: u64, allowed: u64) -> Result<(u64, Operation)> {
+    pub(super) fn start(&self, side: &Side, direction: u64, allowed: u64) -> Result<(u64, Operation)> {
         require(side.open, FI_EOPBADSTATE)?;
         require(self.flags.is_none_or(|flags| flags & !allowed == 0), FI_EBADFLAGS)?;
-        let flags = self.flags.unwrap_or(side.defaults);
-        let reported = self.kind | direction | flags & FI_COMPLETION | side.implied;
+        let flags = self.flags.unwrap_or(side.defaults) | side.implied;
+        let flags = if self.injected { flags & !FI_COMPLETION | FI_INJECT } else { flags };
+        let reported = self.kind | direction | flags & FI_COMPLETION;
         Ok((flags, Operation { context: self.context, flags: reported, held: None }))
     }
 }
@@ -90,7 +99,7 @@ impl Endpoint {
         let peer = self.peer(transfer.peer)?;
         match self.engine.inject(peer, transfer.envelope(), buffer.injectable()?) {
             Ok(Offer::Taken) => {
-                self.sends.count_success(sinks);
+                self.sends.count(sinks, FI_SEND, 1);
                 Ok(())
             }
             Ok(Offer::Busy) => Err(Errno(FI_EAGAIN)),
@@ -241,7 +250,7 @@ impl Endpoint {
 
     /// A lost peer gives an error entry, whether it was lost before the call or after.
     #[cold]
-    fn refuse(&mut self, sinks: &mut Sinks, operation: Operation, error: raw::Error) -> Result {
+    pub(super) fn refuse(&mut self, sinks: &mut Sinks, operation: Operation, error: raw::Error) -> Result {
         if let raw::Error::Failed(failure) = error {
             self.complete(sinks, operation, Outcome::Failed(failure));
             return Ok(());
