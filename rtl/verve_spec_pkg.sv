@@ -15,7 +15,7 @@ package verve_spec_pkg;
   localparam int unsigned PCI_DEVICE = 'h5645;
 
   // The version of this contract. A driver refuses any other.
-  localparam int unsigned CONTRACT_VERSION = 2;
+  localparam int unsigned CONTRACT_VERSION = 3;
 
   // The card's clock.
   localparam int unsigned CLOCK_MHZ = 250;
@@ -74,7 +74,7 @@ package verve_spec_pkg;
   localparam int unsigned MAGIC = 'h5645;
 
   // How many counters there are.
-  localparam int unsigned COUNTERS = 23;
+  localparam int unsigned COUNTERS = 26;
 
   // What the card is.
   localparam int unsigned REG_IDENTITY = 'h0;
@@ -108,12 +108,12 @@ package verve_spec_pkg;
 
   // The low 32 bits of each `Counter`.
   localparam int unsigned REG_COUNTER_LOW = 'h100;
-  localparam int unsigned REG_COUNTER_LOW_COUNT = 23;
+  localparam int unsigned REG_COUNTER_LOW_COUNT = 26;
   localparam int unsigned REG_COUNTER_LOW_STRIDE = 8;
 
   // The bits above them.
   localparam int unsigned REG_COUNTER_HIGH = 'h104;
-  localparam int unsigned REG_COUNTER_HIGH_COUNT = 23;
+  localparam int unsigned REG_COUNTER_HIGH_COUNT = 26;
   localparam int unsigned REG_COUNTER_HIGH_STRIDE = 8;
 
   // Switching a drained context on gives it fresh state. Switching it off starts its drain.
@@ -145,6 +145,11 @@ package verve_spec_pkg;
   localparam int unsigned REG_CONTEXT_COMMANDS = 'h1014;
   localparam int unsigned REG_CONTEXT_COMMANDS_COUNT = 64;
   localparam int unsigned REG_CONTEXT_COMMANDS_STRIDE = 32;
+
+  // How many places it holds, for receives that are posted or being fetched for.
+  localparam int unsigned REG_CONTEXT_PLACES = 'h1018;
+  localparam int unsigned REG_CONTEXT_PLACES_COUNT = 64;
+  localparam int unsigned REG_CONTEXT_PLACES_STRIDE = 32;
 
   // Each receive queue, at `context * QUEUES + queue`. Zero while the queue is closed.
   localparam int unsigned REG_QUEUE_PROGRESS = 'h2000;
@@ -215,7 +220,10 @@ package verve_spec_pkg;
     COUNTER_PUTS_SERVED = 5'd19,  // Puts whose last packet was accepted.
     COUNTER_GETS_SERVED = 5'd20,  // Gets of at least one byte that were accepted.
     COUNTER_ATOMICS_SERVED = 5'd21,  // Atomics that were accepted.
-    COUNTER_BYTES_PLACED = 5'd22  // Bytes that arriving puts and replies wrote to memory.
+    COUNTER_BYTES_PLACED = 5'd22,  // Bytes that arriving puts and replies wrote to memory.
+    COUNTER_RECEIVES_POSTED = 5'd23,  // Receives that were posted to the card.
+    COUNTER_MATCHES = 5'd24,  // Messages that matched one.
+    COUNTER_FETCHES = 5'd25  // Fetches that completed as `Accepted`.
   } counter_e;
 
   // What the card is.
@@ -310,6 +318,12 @@ package verve_spec_pkg;
   // Places the regions' counts. Only `page` matters. Written once, before the first region opens.
   localparam int unsigned BELL_REGION_COUNTS = 'h10;
 
+  // The low half of the context's usual mask. Written while it has no receive on the card.
+  localparam int unsigned BELL_USUAL_MASK_LOW = 'h18;
+
+  // The high half.
+  localparam int unsigned BELL_USUAL_MASK_HIGH = 'h1c;
+
   // Opens or closes a receive queue. Either way it starts again at `FIRST_INDEX`.
   localparam int unsigned BELL_QUEUE_SETUP = 'h20;
   localparam int unsigned BELL_QUEUE_SETUP_COUNT = 8;
@@ -378,7 +392,9 @@ package verve_spec_pkg;
     OPCODE_PUT_FETCHED = 4'd5,  // Put one packet's worth of data from the context's window.
     OPCODE_GET = 4'd6,  // Get any number of bytes.
     OPCODE_ATOMIC = 4'd7,  // Change one word.
-    OPCODE_SET_REGION = 4'd8  // Open or close a region of this context.
+    OPCODE_SET_REGION = 4'd8,  // Open or close a region of this context.
+    OPCODE_POST = 4'd9,  // Give the card a receive.
+    OPCODE_CANCEL = 4'd10  // Take one back.
   } opcode_e;
 
   // How a command ended. Values below 8 are verdicts, which the receiving card gives.
@@ -394,15 +410,28 @@ package verve_spec_pkg;
     STATUS_BAD_COMMAND = 4'd8,  // The opcode, node, length or alignment is not allowed.
     STATUS_BAD_ADDRESS = 4'd9,  // The payload is outside the window, or could not be read.
     STATUS_UNREACHABLE = 4'd10,  // The node did not answer in time. The message may have arrived.
-    STATUS_TARGET_FAULT = 4'd11  // The target's card could not read its region.
+    STATUS_TARGET_FAULT = 4'd11,  // The target's card could not read its region.
+    STATUS_RACED = 4'd12,  // The host had not seen every unexpected message, or the post follows one that failed.
+    STATUS_NO_PLACE = 4'd13,  // The card has no place for the receive.
+    STATUS_NOT_POSTED = 4'd14  // The card has no such receive: a message has matched it, or it was never posted.
   } status_e;
 
   // What a slot holds.
   typedef enum logic [2:0] {
     SLOT_KIND_EMPTY = 3'd0,  // Nothing has been written here.
     SLOT_KIND_MESSAGE = 3'd1,  // A message.
-    SLOT_KIND_FRAME = 3'd2  // An Ethernet frame of another protocol.
+    SLOT_KIND_FRAME = 3'd2,  // An Ethernet frame of another protocol.
+    SLOT_KIND_UNEXPECTED = 3'd3,  // A tagged message or an offer that no receive on the card wanted.
+    SLOT_KIND_MATCHED = 3'd4,  // One that has matched a receive.
+    SLOT_KIND_FETCHING = 3'd5  // An offer that has matched a receive, and whose data the card now fetches.
   } slot_kind_e;
+
+  // What the receiving card does with a message.
+  typedef enum logic [1:0] {
+    TREATMENT_PLAIN = 2'd0,  // Delivers it.
+    TREATMENT_TAGGED = 2'd1,  // Also matches it against the context's receives.
+    TREATMENT_OFFER = 2'd2  // Also fetches the data that it stands for, if it matches.
+  } treatment_e;
 
   // What the receiving card needs to judge a request. It goes from command to wire unchanged.
   typedef struct packed {
@@ -410,7 +439,7 @@ package verve_spec_pkg;
     logic follows;  // Refuse this message if the one before it on its lane was refused.
     logic [2:0] lane;  // The lane on which the message travels.
     logic [2:0] queue;  // Its queue.
-    logic [1:0] reserved_54;
+    treatment_e treatment;  // Whether a message is for matching.
     logic [5:0] ctx;  // The receiving context.
     logic [2:0] reserved_45;
     logic [12:0] length;  // The length of the packet's body: a message's payload, or an `Access` and what follows it.
@@ -435,7 +464,8 @@ package verve_spec_pkg;
   // An entry of the completion ring. It is valid when it is not empty and has the expected index.
   typedef struct packed {
     logic [15:0] index;  // This entry's index in the ring.
-    logic [27:0] reserved_20;
+    logic [26:0] reserved_21;
+    logic fetch;  // This ends a fetch instead of a command, and `token` names its receive.
     status_e status;  // How it ended.
     logic [15:0] token;  // The command's token.
   } completion_t;
@@ -443,7 +473,7 @@ package verve_spec_pkg;
   // The part of a slot that is written last. It is valid when it is not empty and has the expected index.
   typedef struct packed {
     logic [15:0] index;  // The slot's index in its queue.
-    logic [15:0] reserved_32;
+    logic [15:0] receive;  // The receive that it has matched. Zero in other kinds of slot.
     logic [5:0] ctx;  // The sending context, as its card stamped it. Zero for a frame.
     logic [9:0] node;  // The sending node. Zero for a frame.
     slot_kind_e kind;  // What the slot holds.
@@ -536,6 +566,73 @@ package verve_spec_pkg;
     logic readable;  // Gets are allowed, and so are atomics that only read.
     logic [39:0] bytes;  // Its size in bytes.
   } region_setup_t;
+
+  // ---- Tag matching ----
+
+  // Where a tagged message, a `Post` and a `Cancel` have their 64-bit tag. The word before it is the sender's own in a message, and the `Wanted` in a command.
+  localparam int unsigned TAG_AT = 8;
+
+  // The shortest body of a `Tagged` message.
+  localparam int unsigned TAGGED_BYTES = 16;
+
+  // Where an `Offer` has the `Target` of its data.
+  localparam int unsigned OFFER_TARGET_AT = 16;
+
+  // Where it has its `OfferTerms`.
+  localparam int unsigned OFFER_TERMS_AT = 24;
+
+  // The shortest body of an `Offer`.
+  localparam int unsigned OFFER_BYTES = 32;
+
+  // Where a `Post` or `Cancel` has its `Wanted`.
+  localparam int unsigned WANTED_AT = 0;
+
+  // Where it has the bits of the tag to ignore.
+  localparam int unsigned IGNORE_AT = 16;
+
+  // Where a `Post` has its `Landing`. The buffer's `Source` is at `LOCAL_AT`.
+  localparam int unsigned LANDING_AT = 24;
+
+  // Places for receives on a card.
+  localparam int unsigned RECEIVES = 2048;
+
+  // The most that one context can hold.
+  localparam int unsigned CONTEXT_RECEIVES = 1024;
+
+  // How many of a card's receives can be wild.
+  localparam int unsigned WILD_RECEIVES = 64;
+
+  // The wild places that are kept for contexts that hold none, while more than one is on.
+  localparam int unsigned SPARE_WILD_RECEIVES = 16;
+
+  // The highest tickets of each context are the card's own, for the gets that it issues.
+  localparam int unsigned CARD_TICKETS = 16;
+
+  // The width of a context's count of unexpected messages.
+  localparam int unsigned UNEXPECTED_BITS = 24;
+
+  // Whose message a receive wants.
+  typedef struct packed {
+    logic [23:0] seen;  // `Post`: how many `Unexpected` slots the host has dealt with since the context was switched on.
+    logic [15:0] receive;  // The host's name for the receive.
+    logic any_source;  // Any sender will do. The two fields above are then zero.
+    logic reserved_22;
+    logic [5:0] ctx;  // The sending context.
+    logic [5:0] reserved_10;
+    logic [9:0] node;  // The sending node.
+  } wanted_t;
+
+  // The room in a receive's buffer.
+  typedef struct packed {
+    logic [31:0] reserved_32;
+    logic [31:0] bytes;  // The most bytes to fetch. Zero if the card is only to match.
+  } landing_t;
+
+  // What it takes to get an offer's data.
+  typedef struct packed {
+    logic [31:0] key;  // The key of the sender's context.
+    logic [31:0] bytes;  // Its length.
+  } offer_terms_t;
 
   // ---- The wire ----
 

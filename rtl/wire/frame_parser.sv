@@ -102,7 +102,7 @@ module frame_parser
 
   always_comb begin
     packet_o = '{valid: ended_q, foreign: foreign_q, stored: stored_q, header: header_q, envelope: envelope_q};
-    if (foreign_q) packet_o.envelope = '{ctx: ctx_t'(SERVICE_CONTEXT), length: length_q, default: '0};
+    if (foreign_q) packet_o.envelope = '{ctx: ctx_t'(SERVICE_CONTEXT), length: length_q, treatment: TREATMENT_PLAIN, default: '0};
   end
 
   // ---- The checks ----

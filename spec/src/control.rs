@@ -63,6 +63,12 @@ choices! {
         AtomicsServed = 21,
         /// Bytes that arriving puts and replies wrote to memory.
         BytesPlaced = 22,
+        /// Receives that were posted to the card.
+        ReceivesPosted = 23,
+        /// Messages that matched one.
+        Matches = 24,
+        /// Fetches that completed as `Accepted`.
+        Fetches = 25,
     }
 }
 
@@ -175,6 +181,8 @@ registers! {
     CONTEXT_STATE: read ContextState = 0x1010 [CONTEXTS, 32];
     /// Its command ring. Meaningful while the context is on.
     CONTEXT_COMMANDS: read Progress = 0x1014 [CONTEXTS, 32];
+    /// How many places it holds, for receives that are posted or being fetched for.
+    CONTEXT_PLACES: read u32 = 0x1018 [CONTEXTS, 32];
     /// Each receive queue, at `context * QUEUES + queue`. Zero while the queue is closed.
     QUEUE_PROGRESS: read Progress = 0x2000 [CONTEXTS * QUEUES, 4];
     /// Each node's IPv4 address, this node's included.

@@ -60,6 +60,10 @@ registers! {
     COMPLETION_RING: write RingSetup = 0x0c;
     /// Places the regions' counts. Only `page` matters. Written once, before the first region opens.
     REGION_COUNTS: write RingSetup = 0x10;
+    /// The low half of the context's usual mask. Written while it has no receive on the card.
+    USUAL_MASK_LOW: write u32 = 0x18;
+    /// The high half.
+    USUAL_MASK_HIGH: write u32 = 0x1c;
     /// Opens or closes a receive queue. Either way it starts again at `FIRST_INDEX`.
     QUEUE_SETUP: write QueueSetup = 0x20 [QUEUES, 4];
     /// Gives back every slot before this index.

@@ -13,6 +13,7 @@ pub mod control;
 pub mod doorbell;
 pub mod generate;
 pub mod limits;
+pub mod matching;
 pub mod remote;
 pub mod rings;
 pub mod wire;

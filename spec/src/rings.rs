@@ -2,6 +2,7 @@
 
 use crate::Layout;
 use crate::limits::LINE_BYTES;
+use crate::matching::{OFFER_BYTES, TAGGED_BYTES};
 
 constants! {
     /// The bytes at the start of a command, which hold its payload or a `Source`.
@@ -40,6 +41,10 @@ choices! {
         Atomic = 7,
         /// Open or close a region of this context.
         SetRegion = 8,
+        /// Give the card a receive.
+        Post = 9,
+        /// Take one back.
+        Cancel = 10,
     }
 
     /// How a command ended. Values below 8 are verdicts, which the receiving card gives.
@@ -68,6 +73,12 @@ choices! {
         Unreachable = 10,
         /// The target's card could not read its region.
         TargetFault = 11,
+        /// The host had not seen every unexpected message, or the post follows one that failed.
+        Raced = 12,
+        /// The card has no place for the receive.
+        NoPlace = 13,
+        /// The card has no such receive: a message has matched it, or it was never posted.
+        NotPosted = 14,
     }
 
     /// What a slot holds.
@@ -78,6 +89,22 @@ choices! {
         Message = 1,
         /// An Ethernet frame of another protocol.
         Frame = 2,
+        /// A tagged message or an offer that no receive on the card wanted.
+        Unexpected = 3,
+        /// One that has matched a receive.
+        Matched = 4,
+        /// An offer that has matched a receive, and whose data the card now fetches.
+        Fetching = 5,
+    }
+
+    /// What the receiving card does with a message.
+    Treatment: 2 bits {
+        /// Delivers it.
+        Plain = 0,
+        /// Also matches it against the context's receives.
+        Tagged = 1,
+        /// Also fetches the data that it stands for, if it matches.
+        Offer = 2,
     }
 }
 
@@ -90,6 +117,8 @@ layouts! {
         length: u16 = 32..45,
         /// The receiving context.
         context: u8 = 48..54,
+        /// Whether a message is for matching.
+        treatment: Treatment = 54..56,
         /// Its queue.
         queue: u8 = 56..59,
         /// The lane on which the message travels.
@@ -122,6 +151,8 @@ layouts! {
         token: u16 = 0..16,
         /// How it ended.
         status: Status = 16..20,
+        /// This ends a fetch instead of a command, and `token` names its receive.
+        fetch: bool = 20..21,
         /// This entry's index in the ring.
         index: u16 = 48..64,
     }
@@ -137,8 +168,21 @@ layouts! {
         node: u16 = 16..26,
         /// The sending context, as its card stamped it. Zero for a frame.
         context: u8 = 26..32,
+        /// The receive that it has matched. Zero in other kinds of slot.
+        receive: u16 = 32..48,
         /// The slot's index in its queue.
         index: u16 = 48..64,
+    }
+}
+
+impl Treatment {
+    /// The shortest message that can have it.
+    pub fn least_bytes(self) -> usize {
+        match self {
+            Self::Plain => 0,
+            Self::Tagged => TAGGED_BYTES,
+            Self::Offer => OFFER_BYTES,
+        }
     }
 }
 

@@ -9,8 +9,15 @@ use verve_spec::wire::*;
 
 const SOURCE: Station = Station { mac: [2, 0, 0, 0, 0, 1], ip: Ipv4Addr::new(198, 18, 0, 1) };
 const DESTINATION: Station = Station { mac: [2, 0, 0, 0, 0, 2], ip: Ipv4Addr::new(198, 18, 0, 2) };
-const ENVELOPE: Envelope =
-    Envelope { key: 0xdead_beef, length: 5, context: 7, queue: 2, lane: 3, follows: true };
+const ENVELOPE: Envelope = Envelope {
+    key: 0xdead_beef,
+    length: 5,
+    context: 7,
+    queue: 2,
+    lane: 3,
+    follows: true,
+    treatment: Treatment::Plain,
+};
 
 fn bytes(parts: &[&str]) -> Vec<u8> {
     hex::decode(parts.concat()).unwrap()
@@ -99,11 +106,17 @@ fn command_has_these_bytes() {
 
 #[test]
 fn marks_have_these_bits() {
-    let slot =
-        SlotMark { length: 8, kind: SlotKind::Message, node: 0x3ff, context: 2, index: 0xfff0 };
+    let slot = SlotMark {
+        length: 8,
+        kind: SlotKind::Message,
+        node: 0x3ff,
+        context: 2,
+        receive: 0,
+        index: 0xfff0,
+    };
     assert_eq!(slot.pack(), 0xfff0_0000_0bff_2008);
     assert_eq!(
-        Completion { token: 0x1234, status: Status::Unreachable, index: 1 }.pack(),
+        Completion { token: 0x1234, status: Status::Unreachable, fetch: false, index: 1 }.pack(),
         0x0001_0000_000a_1234
     );
 }

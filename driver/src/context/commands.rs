@@ -5,6 +5,7 @@ use verve_spec::doorbell::{
     COMMAND_RING, COMMAND_TAIL, COMPLETION_RING, PUSH_OFFSET, RingIndex, RingSetup,
 };
 use verve_spec::limits::{FIRST_INDEX, LINE_BYTES};
+use verve_spec::matching::{CARD_TICKETS, CONTEXT_RECEIVES};
 use verve_spec::remote::TICKETS;
 use verve_spec::rings::{
     COMPLETION_BYTES, Command, CommandHeader, Completion, Envelope, Source, Status,
@@ -18,8 +19,11 @@ use crate::Result;
 /// Enough commands to cover the time from doorbell to completion at the card's full rate.
 pub const ENTRIES: usize = 1024;
 
+/// Each receive on the card may end in a completion too.
+const COMPLETIONS: usize = (ENTRIES + CONTEXT_RECEIVES).next_power_of_two();
+
 const COMPLETIONS_AT: usize = ENTRIES * LINE_BYTES;
-const BUFFERS_AT: usize = COMPLETIONS_AT + ENTRIES * COMPLETION_BYTES;
+const BUFFERS_AT: usize = COMPLETIONS_AT + COMPLETIONS * COMPLETION_BYTES;
 
 /// A push saves a read, but takes eight uncached writes. With more commands than this in flight the
 /// process is streaming, and cares about rate.
@@ -40,12 +44,18 @@ enum Holds {
     Ticket(u8),
 }
 
-/// A command that has ended.
-pub struct Ended<T> {
-    pub owner: T,
-    pub status: Status,
-    /// What to send again, if it was refused.
-    pub refused: Option<Kept>,
+/// What a completion has ended.
+pub enum Ended<T> {
+    /// With what to send again, if it was refused.
+    Command {
+        owner: T,
+        status: Status,
+        refused: Option<Kept>,
+    },
+    Fetch {
+        receive: u16,
+        status: Status,
+    },
 }
 
 /// The rings. Each command in flight carries a `T` for its owner.
@@ -66,16 +76,18 @@ impl<T: Copy> Commands<T> {
     /// `first_serial` is random, so that replies to the context's last owner fit no ticket.
     pub fn open(window: &mut Window, doorbell: &Doorbell, first_serial: u32) -> Result<Self> {
         let mapped = window.map(BUFFERS_AT + Buffers::BYTES)?;
-        let entries_log2 = ENTRIES.ilog2() as u8;
-        doorbell.set(COMMAND_RING, RingSetup { page: mapped.page(0), entries_log2 });
-        doorbell
-            .set(COMPLETION_RING, RingSetup { page: mapped.page(COMPLETIONS_AT), entries_log2 });
+        let ring = |at, entries: usize| RingSetup {
+            page: mapped.page(at),
+            entries_log2: entries.ilog2() as u8,
+        };
+        doorbell.set(COMMAND_RING, ring(0, ENTRIES));
+        doorbell.set(COMPLETION_RING, ring(COMPLETIONS_AT, COMPLETIONS));
         Ok(Self {
             mapped,
             in_flight: vec![None; ENTRIES],
             free_tokens: (0..ENTRIES as u16).rev().collect(),
             buffers: Buffers::new(BUFFERS_AT),
-            free_tickets: (0..TICKETS as u8).rev().collect(),
+            free_tickets: (0..(TICKETS - CARD_TICKETS) as u8).rev().collect(),
             serial: first_serial,
             tail: FIRST_INDEX,
             announced: FIRST_INDEX,
@@ -103,7 +115,7 @@ impl<T: Copy> Commands<T> {
         let (brief, holds) = self.equip(request);
         let command = Command {
             body: brief.body,
-            envelope: Envelope { length: brief.length, ..envelope },
+            envelope: Envelope { length: brief.length, treatment: brief.treatment, ..envelope },
             header: CommandHeader { opcode: brief.opcode, node, token, index: self.tail },
         };
         self.mapped.memory.write(command_at(self.tail), &command.to_bytes());
@@ -129,8 +141,11 @@ impl<T: Copy> Commands<T> {
     /// Takes the next completion.
     #[inline]
     pub fn take_ended(&mut self) -> Option<Ended<T>> {
-        let Completion { token, status, .. } = self.next_completion()?;
+        let Completion { token, status, fetch, .. } = self.next_completion()?;
         self.next_completion = self.next_completion.wrapping_add(1);
+        if fetch {
+            return Some(Ended::Fetch { receive: token, status });
+        }
         let command = self.in_flight[usize::from(token)]
             .take()
             .expect("the card completes each command once");
@@ -141,7 +156,7 @@ impl<T: Copy> Commands<T> {
             Holds::Buffer(buffer) => self.buffers.give_back(buffer),
             Holds::Ticket(ticket) => self.free_tickets.push(ticket),
         }
-        Some(Ended { owner: command.owner, status, refused })
+        Some(Ended::Command { owner: command.owner, status, refused })
     }
 
     /// Whether a completion waits to be taken.
@@ -159,14 +174,14 @@ impl<T: Copy> Commands<T> {
                 (brief.with_ticket(ticket, self.serial), Holds::Ticket(ticket))
             }
             Request::Brief(brief) => (brief, Holds::Nothing),
-            Request::Buffered { opcode, parts, length } => {
+            Request::Buffered { opcode, treatment, parts, length } => {
                 let buffer = self.buffers.take(length).expect("there is room");
                 for (at, part) in placed(parts) {
                     self.mapped.memory.write(buffer.at() + at, part);
                 }
                 let body =
                     Command::fetching(Source { offset: self.mapped.offset + buffer.at() as u64 });
-                (Brief { body, ..Brief::empty(opcode, length) }, Holds::Buffer(buffer))
+                (Brief { body, treatment, ..Brief::empty(opcode, length) }, Holds::Buffer(buffer))
             }
         }
     }
@@ -174,7 +189,7 @@ impl<T: Copy> Commands<T> {
     #[inline]
     fn next_completion(&self) -> Option<Completion> {
         let index = self.next_completion;
-        let at = COMPLETIONS_AT + usize::from(index) % ENTRIES * COMPLETION_BYTES;
+        let at = COMPLETIONS_AT + usize::from(index) % COMPLETIONS * COMPLETION_BYTES;
         Some(Completion::unpack(self.mapped.memory.read_mark(at)))
             .filter(|completion| completion.status != Status::Empty && completion.index == index)
     }
@@ -184,7 +199,7 @@ impl<T: Copy> Commands<T> {
         let Holds::Buffer(buffer) = command.holds else { return Kept::Brief(command.brief) };
         let mut payload = vec![0; command.brief.length.into()];
         self.mapped.memory.read(buffer.at(), &mut payload);
-        Kept::Message(payload.into())
+        Kept::Message(command.brief.treatment, payload.into())
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod buffers;
 mod commands;
+mod matching;
 mod queue;
 mod regions;
 mod remote;
@@ -13,11 +14,13 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
 use verve_spec::doorbell::{ARM, Arm};
-use verve_spec::limits::{CONTEXTS, QUEUES};
-use verve_spec::rings::{Envelope, Opcode};
+use verve_spec::limits::{CONTEXTS, LINE_BYTES, QUEUES};
+use verve_spec::rings::{Envelope, Treatment};
 use verve_spec::wire::{max_payload, max_segment};
 
 use self::commands::Commands;
+use self::matching::Matching;
+pub use self::matching::{News, Receive};
 use self::queue::Queue;
 pub use self::queue::{QueueShape, Slot};
 pub use self::regions::RegionKey;
@@ -43,6 +46,7 @@ pub struct Context {
     window: Window,
     sender: Sender,
     regions: Regions,
+    matching: Matching,
     queues: [Option<Queue>; QUEUES],
     /// Closed queues that the card may still be writing to, oldest first.
     closing: Vec<Queue>,
@@ -86,6 +90,7 @@ impl Context {
             window,
             sender,
             regions,
+            matching: Matching::default(),
             queues,
             closing,
             fenced: 0,
@@ -147,7 +152,10 @@ impl Context {
     /// The oldest message in `queue`.
     #[inline]
     pub fn peek(&mut self, queue: u8) -> Option<Slot<'_>> {
-        self.queues.get_mut(usize::from(queue))?.as_mut()?.peek(&self.doorbell)
+        self.queues
+            .get_mut(usize::from(queue))?
+            .as_mut()?
+            .peek(&self.doorbell, &mut self.matching.seen)
     }
 
     /// The flow to `destination`.
@@ -177,25 +185,33 @@ impl Context {
     /// Like [`Context::send`], but leaves the doorbell to [`Context::announce`], for bursts.
     #[inline]
     pub fn stage(&mut self, flow: FlowId, parts: &[&[u8]], cookie: u64) -> Result<Posted> {
+        self.stage_for(Treatment::Plain, flow, parts, cookie)
+    }
+
+    /// Like [`Context::stage`], for a message that the receiving card may match.
+    #[inline]
+    pub fn stage_for(
+        &mut self,
+        treatment: Treatment,
+        flow: FlowId,
+        parts: &[&[u8]],
+        cookie: u64,
+    ) -> Result<Posted> {
         let (length, most) = (parts.iter().map(|part| part.len()).sum(), self.max_message());
         if length > most {
             return Err(Error::TooLong { length, most });
         }
-        Ok(self.sender.stage(flow, Request::message(parts, length), cookie))
+        Ok(self.sender.stage(flow, Request::message(treatment, parts, length), cookie))
     }
 
     pub(crate) fn has_room_for_frame(&self) -> bool {
-        self.sender.commands.has_room(&Request::Buffered {
-            opcode: Opcode::SendFrame,
-            parts: &[],
-            length: 0,
-        })
+        self.sender.commands.has_room(&Request::frame(&[&[0; LINE_BYTES]]))
     }
 
     /// Stages a frame of the service's context. The caller has checked for room.
     pub(crate) fn stage_frame(&mut self, frame: &[u8]) {
-        let request =
-            Request::Buffered { opcode: Opcode::SendFrame, parts: &[frame], length: frame.len() };
+        let parts = [frame];
+        let request = Request::frame(&parts);
         self.sender.commands.stage(0, Envelope::default(), request, Owner::Frame);
     }
 
@@ -217,6 +233,10 @@ impl Context {
                     self.regions.give_back(region);
                     return Some(sent);
                 }
+                Outcome::Answered(name, opcode, status) => {
+                    self.matching.answered(name, opcode, status)
+                }
+                Outcome::Fetched(name, status) => self.matching.fetched(name, status),
                 Outcome::Nothing => {}
                 Outcome::Fenced => self.free_fenced_queues(),
             }
@@ -239,7 +259,8 @@ impl Context {
     /// A message that is left in its queue wakes the process only once.
     pub fn arm(&mut self) -> Option<Duration> {
         self.announce();
-        let mut news = self.regions.look() || self.sender.commands.has_ended();
+        let mut news =
+            self.regions.look() || self.matching.has_news() || self.sender.commands.has_ended();
         let mut seen = self.past_events.wrapping_add(self.regions.seen());
         for queue in self.queues.iter_mut().flatten().chain(&mut self.closing) {
             news |= queue.look_ahead();
@@ -289,7 +310,7 @@ impl Context {
         self.sender.catch_up(self.device().now());
         // A message that the card loops back is judged after all that it accepted before.
         let nobody = Destination { key: !self.grant.key, ..self.destination(0) };
-        let fence = Request::message(&[], 0);
+        let fence = Request::message(Treatment::Plain, &[], 0);
         if self.needs_fence() && self.sender.commands.has_room(&fence) {
             self.sender.commands.stage(
                 nobody.node,

@@ -98,12 +98,16 @@ impl Queue {
     }
 
     #[inline]
-    pub fn peek<'a>(&'a mut self, doorbell: &'a Doorbell) -> Option<Slot<'a>> {
+    pub fn peek<'a>(
+        &'a mut self,
+        doorbell: &'a Doorbell,
+        unexpected: &'a mut u32,
+    ) -> Option<Slot<'a>> {
         let mark = self.mark(self.head)?;
         if self.unseen == self.head {
             self.see_next();
         }
-        Some(Slot { queue: self, doorbell, mark })
+        Some(Slot { queue: self, doorbell, unexpected, mark })
     }
 
     /// Looks past the head. Returns whether that showed anything new.
@@ -141,6 +145,8 @@ impl Queue {
 pub struct Slot<'a> {
     queue: &'a mut Queue,
     doorbell: &'a Doorbell,
+    /// The context's count of released `Unexpected` slots.
+    unexpected: &'a mut u32,
     mark: SlotMark,
 }
 
@@ -153,6 +159,16 @@ impl Slot<'_> {
     /// The context that sent it.
     pub fn context(&self) -> u8 {
         self.mark.context
+    }
+
+    /// What the card made of it.
+    pub fn kind(&self) -> SlotKind {
+        self.mark.kind
+    }
+
+    /// The name of the receive that it has matched, if its kind says that it has.
+    pub fn receive(&self) -> u16 {
+        self.mark.receive
     }
 
     /// Its length in bytes.
@@ -181,6 +197,8 @@ impl Slot<'_> {
     /// Gives the slot back, and moves on to the next message.
     #[inline]
     pub fn release(self) {
+        *self.unexpected =
+            self.unexpected.wrapping_add((self.mark.kind == SlotKind::Unexpected).into());
         let queue = self.queue;
         queue.head = queue.head.wrapping_add(1);
         if queue.head.wrapping_sub(queue.freed) >= queue.batch {

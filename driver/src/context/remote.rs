@@ -23,7 +23,7 @@ pub struct Remote {
 }
 
 impl Remote {
-    fn access(self, bytes: u32) -> Access {
+    pub(super) fn access(self, bytes: u32) -> Access {
         let offset = within_field(self.offset);
         let RegionKey { region, generation } = self.key;
         let extent = Extent { remaining: bytes, ..Extent::default() };

@@ -6,7 +6,7 @@ use verve_spec::remote::{
     ACCESS_BYTES, ATOMIC_BODY_BYTES, Access, AtomicSetup, COMPARE_AT, EXTENT_AT, Extent, LOCAL_AT,
     OPERAND_AT, REGION_BODY_BYTES, RegionSetup, SETUP_AT,
 };
-use verve_spec::rings::{INLINE_BYTES, Opcode, Source, word_at};
+use verve_spec::rings::{INLINE_BYTES, Opcode, Source, Treatment, word_at};
 
 /// The most data that a put carries in its command.
 pub const INLINE_PUT_BYTES: usize = INLINE_BYTES - ACCESS_BYTES;
@@ -15,6 +15,7 @@ pub const INLINE_PUT_BYTES: usize = INLINE_BYTES - ACCESS_BYTES;
 #[derive(Clone, Copy)]
 pub struct Brief {
     pub opcode: Opcode,
+    pub treatment: Treatment,
     /// Of the packet's body.
     pub length: u16,
     pub body: [u8; INLINE_BYTES],
@@ -23,7 +24,7 @@ pub struct Brief {
 impl Brief {
     #[inline]
     pub fn empty(opcode: Opcode, length: usize) -> Self {
-        Self { opcode, length: length as u16, body: [0; INLINE_BYTES] }
+        Self { opcode, treatment: Treatment::Plain, length: length as u16, body: [0; INLINE_BYTES] }
     }
 
     #[inline]
@@ -94,18 +95,24 @@ pub enum Request<'a> {
     /// The card fetches `parts`, which have `length` bytes together, from one of the driver's buffers.
     Buffered {
         opcode: Opcode,
+        treatment: Treatment,
         parts: &'a [&'a [u8]],
         length: usize,
     },
 }
 
 impl<'a> Request<'a> {
+    pub fn frame(frame: &'a [&'a [u8]; 1]) -> Self {
+        let (opcode, treatment) = (Opcode::SendFrame, Treatment::Plain);
+        Self::Buffered { opcode, treatment, parts: frame, length: frame[0].len() }
+    }
+
     #[inline]
-    pub fn message(parts: &'a [&'a [u8]], length: usize) -> Self {
+    pub fn message(treatment: Treatment, parts: &'a [&'a [u8]], length: usize) -> Self {
         if length > INLINE_BYTES {
-            return Self::Buffered { opcode: Opcode::SendFetched, parts, length };
+            return Self::Buffered { opcode: Opcode::SendFetched, treatment, parts, length };
         }
-        let empty = Brief::empty(Opcode::SendInline, length);
+        let empty = Brief { treatment, ..Brief::empty(Opcode::SendInline, length) };
         Self::Brief(placed(parts).fold(empty, |brief, (at, part)| brief.with(at, part)))
     }
 }
@@ -114,14 +121,16 @@ impl<'a> Request<'a> {
 /// other flows need.
 pub enum Kept {
     Brief(Brief),
-    Message(Box<[u8]>),
+    Message(Treatment, Box<[u8]>),
 }
 
 impl Kept {
     pub fn as_request<T>(&self, then: impl FnOnce(Request) -> T) -> T {
         match self {
             Self::Brief(brief) => then(Request::Brief(*brief)),
-            Self::Message(payload) => then(Request::message(&[payload], payload.len())),
+            Self::Message(treatment, payload) => {
+                then(Request::message(*treatment, &[payload], payload.len()))
+            }
         }
     }
 }

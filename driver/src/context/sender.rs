@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use slab::Slab;
 use verve_spec::remote::Access;
-use verve_spec::rings::{Envelope, Source, Status};
+use verve_spec::rings::{Envelope, Opcode, Source, Status};
 
 use super::commands::{Commands, ENTRIES, Ended};
 use super::request::{Brief, Kept, Request, within_field};
@@ -32,7 +32,7 @@ pub struct Destination {
 impl Destination {
     pub(super) fn envelope(self, Place { lane, follows }: Place) -> Envelope {
         let Self { key, context, queue, .. } = self;
-        Envelope { key, length: 0, context, queue, lane, follows }
+        Envelope { key, context, queue, lane, follows, ..Envelope::default() }
     }
 }
 
@@ -76,6 +76,8 @@ pub struct Sent {
 #[derive(Clone, Copy)]
 pub enum Owner {
     Flow(FlowId, Role),
+    /// The post or cancel of the receive with this name.
+    Receive(u16, Opcode),
     Fence,
     Frame,
 }
@@ -92,6 +94,8 @@ pub enum Role {
 pub enum Outcome {
     Sent(Sent),
     Closed(Sent, u8),
+    Answered(u16, Opcode, Status),
+    Fetched(u16, Status),
     Fenced,
     /// Nothing that the caller needs to know of.
     Nothing,
@@ -181,9 +185,13 @@ impl Sender {
 
     #[inline]
     pub fn take_outcome(&mut self, device: &Backend) -> Option<Outcome> {
-        let Ended { owner, status, refused } = self.commands.take_ended()?;
+        let (owner, status, refused) = match self.commands.take_ended()? {
+            Ended::Command { owner, status, refused } => (owner, status, refused),
+            Ended::Fetch { receive, status } => return Some(Outcome::Fetched(receive, status)),
+        };
         let (id, role) = match owner {
             Owner::Flow(id, role) => (id, role),
+            Owner::Receive(name, opcode) => return Some(Outcome::Answered(name, opcode, status)),
             Owner::Fence => return Some(Outcome::Fenced),
             Owner::Frame => return Some(Outcome::Nothing),
         };
@@ -312,7 +320,7 @@ fn has_room(commands: &Commands<Owner>, kept: &Kept) -> bool {
 }
 
 #[inline]
-fn result_of(status: Status) -> Result<(), SendError> {
+pub fn result_of(status: Status) -> Result<(), SendError> {
     Err(match status {
         Status::Accepted => return Ok(()),
         Status::NoReceiver => SendError::NoReceiver,

@@ -1,16 +1,20 @@
 //! A context: its life, its doorbell page, and what the card writes for it.
 
+use std::collections::VecDeque;
+
 use verve_spec::Layout;
 use verve_spec::control::{ContextState, Counter};
 use verve_spec::doorbell::*;
 use verve_spec::limits::{FIRST_INDEX, LINE_BYTES, QUEUES};
+use verve_spec::remote::{Access, EXTENT_AT, Extent};
 use verve_spec::rings::{COMPLETION_BYTES, Command, Completion, SlotMark, Status};
 
 use super::commands::Commands;
 use super::dma::{Dma, Window, page_offset};
 use super::queue::Queue;
+use super::receives::Receives;
 use super::regions::Regions;
-use super::tickets::Tickets;
+use super::tickets::{Tickets, Waiter};
 use super::{Counters, HostMemory};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -29,6 +33,9 @@ pub(super) struct Context {
     pub queues: [Queue; QUEUES],
     pub regions: Regions,
     pub tickets: Tickets,
+    pub receives: Receives,
+    /// The gets for matched offers that wait for a ticket.
+    pub fetches: VecDeque<Command>,
     life: Life,
     in_flight: u16,
     completion_ring: RingSetup,
@@ -64,7 +71,8 @@ impl Context {
                 ..Self::default()
             };
         } else if !on && self.is_on() {
-            (self.life, self.tickets) = (Life::Draining, Tickets::default());
+            self.life = Life::Draining;
+            (self.tickets, self.receives, self.fetches) = Default::default();
         }
         starts
     }
@@ -103,6 +111,11 @@ impl Context {
             self.completion_ring = RingSetup::unpack(word);
         } else if offset == REGION_COUNTS.offset() {
             self.regions.counts = RingSetup::unpack(word);
+        } else if offset == USUAL_MASK_LOW.offset() {
+            self.receives.usual_mask = self.receives.usual_mask >> 32 << 32 | u64::from(word);
+        } else if offset == USUAL_MASK_HIGH.offset() {
+            self.receives.usual_mask =
+                u64::from(word) << 32 | u64::from(self.receives.usual_mask as u32);
         } else if let Some(queue) = QUEUE_SETUP.index_of(offset) {
             self.queues[queue] = Queue::new(QueueSetup::unpack(word));
         } else if let Some(queue) = QUEUE_FREED.index_of(offset) {
@@ -135,6 +148,26 @@ impl Context {
         Some(command)
     }
 
+    /// Takes the oldest waiting get, if there is a ticket for it and it `can_start`.
+    pub fn take_fetch(
+        &mut self,
+        serial: u32,
+        can_start: impl FnOnce(&Command) -> bool,
+    ) -> Option<Command> {
+        self.fetches.front().filter(|get| can_start(get))?;
+        let ticket = self.tickets.spare()?;
+        let mut get = self.fetches.pop_front()?;
+        let extent = Extent { ticket, serial, ..Access::from_body(&get.body).extent };
+        get.body[EXTENT_AT..][..8].copy_from_slice(&extent.pack().to_le_bytes());
+        self.in_flight = self.in_flight.wrapping_add(1);
+        Some(get)
+    }
+
+    /// How many places its receives and fetches hold.
+    pub fn places(&self) -> usize {
+        self.receives.count() + self.fetches.len() + self.tickets.fetching()
+    }
+
     /// A command that was taken needs no more of the transport.
     pub fn settle(&mut self) {
         self.in_flight = self.in_flight.wrapping_sub(1);
@@ -145,8 +178,14 @@ impl Context {
         self.events = self.events.wrapping_add(1);
     }
 
-    pub fn complete(&mut self, token: u16, status: Status, dma: &mut Dma<impl HostMemory>) {
+    pub fn complete(
+        &mut self,
+        Waiter { token, fetch }: Waiter,
+        status: Status,
+        dma: &mut Dma<impl HostMemory>,
+    ) {
         match status {
+            Status::Accepted if fetch => dma.counters.count(Counter::Fetches),
             Status::Accepted => dma.counters.count(Counter::SendsAccepted),
             Status::BadCommand => dma.counters.count(Counter::BadCommands),
             _ => {}
@@ -154,7 +193,7 @@ impl Context {
         let index = self.next_completion;
         let place = usize::from(index) % (1 << self.completion_ring.entries_log2);
         let offset = page_offset(self.completion_ring.page) + (place * COMPLETION_BYTES) as u64;
-        dma.write(offset, &Completion { token, status, index }.pack().to_le_bytes());
+        dma.write(offset, &Completion { token, status, fetch, index }.pack().to_le_bytes());
         self.next_completion = index.wrapping_add(1);
         self.events = self.events.wrapping_add(1);
     }

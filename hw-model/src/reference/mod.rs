@@ -12,6 +12,7 @@ mod dma;
 mod interrupts;
 mod queue;
 mod receive;
+mod receives;
 mod regions;
 mod registers;
 mod respond;
@@ -29,6 +30,7 @@ use context::Context;
 pub use dma::{HostMemory, ReadFailed};
 use interrupts::Vector;
 use receive::Incoming;
+pub use receives::Receives;
 use registers::Settings;
 use respond::Responder;
 use send::Job;
@@ -43,6 +45,8 @@ pub struct ReferenceCard {
     turns: VecDeque<usize>,
     requests: Connections<Job>,
     responder: Responder,
+    /// How many gets the card has issued by itself.
+    fetches: u32,
     /// Whether it was the responses' turn last. They take turns with the requests.
     responses_turn: bool,
     /// By the node at their other end.
@@ -68,6 +72,7 @@ impl ReferenceCard {
             turns: VecDeque::new(),
             requests: Connections::default(),
             responder: Responder::default(),
+            fetches: 0,
             responses_turn: false,
             incoming: BTreeMap::new(),
             answers: VecDeque::new(),

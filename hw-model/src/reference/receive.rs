@@ -80,8 +80,8 @@ impl ReferenceCard {
             let context = &mut self.contexts[usize::from(packet.envelope.context)];
             let dma = &mut context.dma(host, &mut self.counters);
             if header.kind.is_response() {
-                if let Some((token, status)) = context.tickets.hear(packet, now, dma) {
-                    context.complete(token, status, dma);
+                if let Some((waiter, status)) = context.tickets.hear(packet, now, dma) {
+                    context.complete(waiter, status, dma);
                 }
             } else if header.kind != PacketKind::Void {
                 let lanes = &mut lanes[usize::from(header.context)];
@@ -175,9 +175,19 @@ fn judge(
 
 fn deliver(message: &Packet, context: &mut Context, dma: &mut Dma<impl HostMemory>) {
     let Packet { header, envelope, payload, .. } = *message;
-    let (kind, node) = (SlotKind::Message, header.node);
-    let mark = SlotMark { kind, node, context: header.context, ..SlotMark::default() };
+    let (kind, receive, get) =
+        context.receives.arrive((header.node, header.context), envelope.treatment, payload);
+    let mark = SlotMark {
+        kind,
+        node: header.node,
+        context: header.context,
+        receive,
+        ..SlotMark::default()
+    };
     context.deliver(envelope.queue, mark, payload, dma);
+    context.fetches.extend(get);
+    dma.counters
+        .add(Counter::Matches, matches!(kind, SlotKind::Matched | SlotKind::Fetching).into());
     dma.counters.count(Counter::MessagesDelivered);
     dma.counters.add(Counter::BytesDelivered, payload.len());
 }

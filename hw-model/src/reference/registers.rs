@@ -111,6 +111,7 @@ impl ReferenceCard {
             COUNTER_HIGH[n] => u32::from((counters.0[n] >> 32) as u16),
             CONTEXT_STATE[n] => contexts[n].state().pack(),
             CONTEXT_COMMANDS[n] => contexts[n].commands.progress().pack(),
+            CONTEXT_PLACES[n] => contexts[n].places() as u32,
             QUEUE_PROGRESS[n] => contexts[n / QUEUES].queues[n % QUEUES].progress().pack(),
             MSIX_ADDRESS_LOW[n] => vectors[n].address_low,
             MSIX_ADDRESS_HIGH[n] => vectors[n].address_high,

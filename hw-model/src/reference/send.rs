@@ -5,12 +5,15 @@ use std::borrow::Cow;
 use verve_spec::Layout;
 use verve_spec::control::Counter;
 use verve_spec::limits::{LINE_BYTES, MAX_PAYLOAD, SERVICE_CONTEXT};
+use verve_spec::matching::{RECEIVES, SPARE_WILD_RECEIVES, WILD_RECEIVES};
 use verve_spec::remote::{ACCESS_BYTES, Access, LOCAL_AT};
 use verve_spec::rings::{Command, Envelope, INLINE_BYTES, Opcode, Source, Status, word_at};
 use verve_spec::wire::{MIN_FRAME_BYTES, Packet, PacketKind, TransportHeader, WIRE_VERSION};
 
+use super::context::Context;
 use super::dma::Dma;
 use super::registers::Settings;
+use super::tickets::Waiter;
 use super::{HostMemory, ReadFailed, ReferenceCard};
 
 /// A command that has been taken.
@@ -20,6 +23,14 @@ pub(super) struct Job {
     command: Command,
     /// Its payload could not be read again, so a `Void` stands in for it.
     void: bool,
+    /// The card issued it by itself, for a matched offer.
+    fetch: bool,
+}
+
+impl Job {
+    fn waiter(&self) -> Waiter {
+        Waiter { token: self.command.header.token, fetch: self.fetch }
+    }
 }
 
 pub(super) enum Frame {
@@ -102,24 +113,33 @@ impl ReferenceCard {
     /// Takes a command from the context that has waited longest, of those whose window has room.
     fn take_job(&mut self, host: &mut impl HostMemory) -> Option<Job> {
         let has_room = |command: &Command| {
-            command.header.opcode == Opcode::SendFrame
+            packet_kind(command.header.opcode) == PacketKind::Invalid
                 || self.requests.has_room(command.header.node)
         };
+        // Replies to an earlier incarnation are unlikely to have these serials.
+        let serial = self.fetches.wrapping_add(self.settings.incarnation << 16);
         let (place, job) = self.turns.iter().enumerate().find_map(|(place, &number)| {
             let context = &mut self.contexts[number];
             let mut dma = context.dma(host, &mut self.counters);
-            let command = context.take_command(&mut dma, has_room)?;
-            Some((place, Job { context: number, command, void: false }))
+            let fetch = context.take_fetch(serial, has_room);
+            let command = fetch.or_else(|| context.take_command(&mut dma, has_room))?;
+            Some((place, Job { context: number, command, void: false, fetch: fetch.is_some() }))
         })?;
+        self.fetches = self.fetches.wrapping_add(job.fetch.into());
         self.turns.remove(place);
         self.turns.push_back(job.context);
         Some(job)
     }
 
-    /// Builds a job's first frame, or says why it never reaches the wire.
+    /// Builds a job's first frame, or gives the status of one that never reaches the wire.
     fn start(&mut self, job: Job, now: u64, host: &mut impl HostMemory) -> Result<Frame, Status> {
         if !is_allowed(&job, &self.settings) {
             return Err(Status::BadCommand);
+        }
+        match job.command.header.opcode {
+            Opcode::Post => return Err(self.post(&job)),
+            Opcode::Cancel => return Err(self.contexts[job.context].receives.cancel(&job.command)),
+            _ => {}
         }
         let mut dma = self.contexts[job.context].dma(host, &mut self.counters);
         let payload = payload(&job.command, &mut dma).map_err(|ReadFailed| Status::BadAddress)?;
@@ -128,11 +148,27 @@ impl ReferenceCard {
             return Ok(Frame::ForWire(payload.into_owned()));
         }
         if needs_ticket(&job.command) {
-            self.contexts[job.context].tickets.open(&job.command, now);
+            self.contexts[job.context].tickets.open(&job.command, job.waiter(), now);
         }
         let header =
             self.requests.send(job.command.header.node, job, self.settings.incarnation, now);
         Ok(request(&self.settings, header, &job, &payload))
+    }
+
+    fn post(&mut self, job: &Job) -> Status {
+        let all = || self.turns.iter().map(|&number| &self.contexts[number]);
+        let own = &self.contexts[job.context];
+        let has_wild_place = || {
+            let free = WILD_RECEIVES - all().map(|context| context.receives.wild()).sum::<usize>();
+            let may_take_spare =
+                own.receives.wild() == 0 || all().filter(|context| context.is_on()).count() == 1;
+            free > if may_take_spare { 0 } else { SPARE_WILD_RECEIVES }
+        };
+        let has_place = own.places() < RECEIVES - all().map(Context::places).sum::<usize>()
+            && (!own.receives.posts_wild(&job.command) || has_wild_place());
+        let status = self.contexts[job.context].receives.post(&job.command, has_place);
+        self.counters.add(Counter::ReceivesPosted, (status == Status::Accepted).into());
+        status
     }
 
     /// Hears an `Ack` or a `Nak`.
@@ -164,9 +200,9 @@ impl ReferenceCard {
         self.time_out_replies(now);
         for &number in &self.turns {
             let context = &mut self.contexts[number];
-            for token in context.tickets.time_out(retry, now) {
+            for waiter in context.tickets.time_out(retry, now) {
                 context.complete(
-                    token,
+                    waiter,
                     Status::Unreachable,
                     &mut context.dma(host, &mut self.counters),
                 );
@@ -184,17 +220,20 @@ impl ReferenceCard {
                     .tickets
                     .close(command.header.node, Access::from_body(&command.body).extent)
                     .is_none());
-        if waits { context.settle() } else { self.complete(job, status, host) }
+        if waits {
+            context.settle();
+        } else if job.fetch && status == Status::Refused {
+            context.settle();
+            context.fetches.push_back(command);
+        } else {
+            self.complete(job, status, host);
+        }
     }
 
     fn complete(&mut self, job: Job, status: Status, host: &mut impl HostMemory) {
         let context = &mut self.contexts[job.context];
         context.settle();
-        context.complete(
-            job.command.header.token,
-            status,
-            &mut context.dma(host, &mut self.counters),
-        );
+        context.complete(job.waiter(), status, &mut context.dma(host, &mut self.counters));
     }
 }
 
@@ -204,7 +243,7 @@ fn needs_ticket(command: &Command) -> bool {
 
 fn packet_kind(opcode: Opcode) -> PacketKind {
     match opcode {
-        Opcode::Invalid | Opcode::SendFrame => PacketKind::Invalid,
+        Opcode::Invalid | Opcode::SendFrame | Opcode::Post | Opcode::Cancel => PacketKind::Invalid,
         Opcode::SendInline | Opcode::SendFetched => PacketKind::Message,
         Opcode::PutInline | Opcode::PutFetched => PacketKind::Put,
         Opcode::Get => PacketKind::Get,
@@ -220,6 +259,7 @@ fn is_allowed(Job { context, command, .. }: &Job, settings: &Settings) -> bool {
     let aligned = command.source().offset.is_multiple_of(LINE_BYTES as u64);
     match opcode {
         Opcode::Invalid => false,
+        Opcode::Post | Opcode::Cancel => true,
         Opcode::SendInline | Opcode::PutInline => is_packet && length <= INLINE_BYTES,
         Opcode::SendFetched => is_packet && aligned && length > 0,
         Opcode::PutFetched => is_packet && length > ACCESS_BYTES,

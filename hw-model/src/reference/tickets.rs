@@ -5,16 +5,25 @@ use std::collections::BTreeMap;
 use verve_spec::Layout;
 use verve_spec::control::{Counter, Retry};
 use verve_spec::limits::MAX_BACKOFF;
-use verve_spec::remote::{ACCESS_BYTES, Access, AtomicSetup, Extent, LOCAL_AT, SETUP_AT};
+use verve_spec::matching::CARD_TICKETS;
+use verve_spec::remote::{ACCESS_BYTES, Access, AtomicSetup, Extent, LOCAL_AT, SETUP_AT, TICKETS};
 use verve_spec::rings::{Command, Opcode, Source, Status, word_at};
 use verve_spec::wire::{Packet, PacketKind};
 
 use super::HostMemory;
 use super::dma::Dma;
 
+/// Whom a completion is for.
+#[derive(Clone, Copy)]
+pub(super) struct Waiter {
+    /// A command's token, or the name of the receive that is fetched for.
+    pub token: u16,
+    pub fetch: bool,
+}
+
 struct Ticket {
     node: u16,
-    token: u16,
+    waiter: Waiter,
     /// Its serial, and how many bytes it waits for.
     extent: Extent,
     /// Where they go in the window. None for an atomic that does not fetch.
@@ -27,31 +36,29 @@ struct Ticket {
 pub(super) struct Tickets(BTreeMap<u8, Ticket>);
 
 impl Tickets {
-    pub fn open(&mut self, command: &Command, now: u64) {
+    pub fn open(&mut self, command: &Command, waiter: Waiter, now: u64) {
         let Command { body, header, .. } = command;
         let stores =
             header.opcode == Opcode::Get || AtomicSetup::unpack(word_at(body, SETUP_AT)).fetch;
         let into = stores.then(|| Source::unpack(word_at(body, LOCAL_AT)).offset);
         let extent = Access::from_body(body).extent;
-        self.0.insert(
-            extent.ticket,
-            Ticket { node: header.node, token: header.token, extent, into, since: now },
-        );
+        self.0
+            .insert(extent.ticket, Ticket { node: header.node, waiter, extent, into, since: now });
     }
 
-    /// Closes the ticket that `extent` names, if it is open for that use. Returns its token.
-    pub fn close(&mut self, node: u16, extent: Extent) -> Option<u16> {
+    /// Closes the ticket that `extent` names, if it is open for that use.
+    pub fn close(&mut self, node: u16, extent: Extent) -> Option<Waiter> {
         self.find(node, extent)?;
-        self.0.remove(&extent.ticket).map(|ticket| ticket.token)
+        self.0.remove(&extent.ticket).map(|ticket| ticket.waiter)
     }
 
-    /// Takes a response. Returns the token and status of the command that it ends.
+    /// Takes a response. Returns whose wait it ends, and how.
     pub fn hear(
         &mut self,
         response: &Packet,
         now: u64,
         dma: &mut Dma<impl HostMemory>,
-    ) -> Option<(u16, Status)> {
+    ) -> Option<(Waiter, Status)> {
         let (node, data) = (response.header.node, &response.payload[ACCESS_BYTES..]);
         let Access { target, extent } = Access::from_body(response.payload);
         let ticket = self.find(node, extent)?;
@@ -71,14 +78,24 @@ impl Tickets {
         Some((self.close(node, extent)?, status))
     }
 
+    /// One of the card's own tickets that is not open.
+    pub fn spare(&self) -> Option<u8> {
+        ((TICKETS - CARD_TICKETS) as u8..TICKETS as u8).find(|ticket| !self.0.contains_key(ticket))
+    }
+
+    /// How many are open for fetches.
+    pub fn fetching(&self) -> usize {
+        self.0.values().filter(|ticket| ticket.waiter.fetch).count()
+    }
+
     pub fn deadline(&self, retry: Retry) -> Option<u64> {
         self.0.values().map(|ticket| ticket.since + patience(retry)).min()
     }
 
-    /// Closes the tickets that have waited too long, and returns their tokens.
-    pub fn time_out(&mut self, retry: Retry, now: u64) -> Vec<u16> {
+    /// Closes the tickets that have waited too long.
+    pub fn time_out(&mut self, retry: Retry, now: u64) -> Vec<Waiter> {
         let late = self.0.extract_if(.., |_, ticket| ticket.since + patience(retry) <= now);
-        late.map(|(_, ticket)| ticket.token).collect()
+        late.map(|(_, ticket)| ticket.waiter).collect()
     }
 
     fn find(&mut self, node: u16, extent: Extent) -> Option<&mut Ticket> {

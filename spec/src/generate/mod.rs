@@ -4,7 +4,7 @@ mod manual;
 mod package;
 
 use crate::define::Item;
-use crate::{control, doorbell, limits, remote, rings, wire};
+use crate::{control, doorbell, limits, matching, remote, rings, wire};
 
 /// One part of the contract.
 struct Section {
@@ -41,6 +41,11 @@ const SECTIONS: &[Section] = &[
         title: "Remote memory",
         prefix: "",
         groups: &[remote::CONSTANTS, remote::CHOICES, remote::LAYOUTS],
+    },
+    Section {
+        title: "Tag matching",
+        prefix: "",
+        groups: &[matching::CONSTANTS, matching::LAYOUTS],
     },
     Section {
         title: "The wire",
