@@ -34,6 +34,7 @@ void open_side(struct side *side, struct options options)
 {
     struct fi_info *hints = fi_allocinfo();
     hints->caps = options.caps;
+    hints->domain_attr->mr_mode = options.mr_mode;
     hints->domain_attr->threading = options.threading;
     OK(get_info(hints, &side->info));
     fi_freeinfo(hints);
@@ -47,11 +48,15 @@ void open_side(struct side *side, struct options options)
     OK(fi_cq_open(side->domain, &cq, &side->cq, NULL));
     OK(fi_cntr_open(side->domain, &counter, &side->sends, NULL));
     OK(fi_cntr_open(side->domain, &counter, &side->receives, NULL));
+    OK(fi_cntr_open(side->domain, &counter, &side->writes, NULL));
+    OK(fi_cntr_open(side->domain, &counter, &side->reads, NULL));
     OK(fi_endpoint(side->domain, side->info, &side->ep, NULL));
     OK(fi_ep_bind(side->ep, &side->av->fid, 0));
     OK(fi_ep_bind(side->ep, &side->cq->fid, FI_SEND | FI_RECV | options.queue_flags));
     OK(fi_ep_bind(side->ep, &side->sends->fid, FI_SEND));
-    OK(fi_ep_bind(side->ep, &side->receives->fid, FI_RECV));
+    OK(fi_ep_bind(side->ep, &side->receives->fid, FI_RECV | (side->info->caps & (FI_REMOTE_READ | FI_REMOTE_WRITE))));
+    OK(fi_ep_bind(side->ep, &side->writes->fid, FI_WRITE));
+    OK(fi_ep_bind(side->ep, &side->reads->fid, FI_READ));
     OK(fi_enable(side->ep));
     side->name_length = sizeof side->name;
     OK(fi_getname(&side->ep->fid, side->name, &side->name_length));
@@ -62,6 +67,8 @@ void close_side(struct side *side)
     OK(fi_close(&side->ep->fid));
     OK(fi_close(&side->sends->fid));
     OK(fi_close(&side->receives->fid));
+    OK(fi_close(&side->writes->fid));
+    OK(fi_close(&side->reads->fid));
     OK(fi_close(&side->cq->fid));
     OK(fi_close(&side->av->fid));
     OK(fi_close(&side->domain->fid));

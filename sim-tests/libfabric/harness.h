@@ -25,11 +25,12 @@
 void add_case(const char *name, void (*run)(void));
 void equal(intptr_t got, intptr_t want, const char *what, const char *file, int line);
 
-enum { LARGE = 3 << 20 };
+enum { LARGE = 3 << 20, REGISTRATION = FI_MR_ALLOCATED | FI_MR_PROV_KEY };
 
-/* How a side differs from the usual: every capability, tagged entries, and FI_THREAD_SAFE. */
+/* How a side differs from the usual: messages of every kind, tagged entries, and FI_THREAD_SAFE. */
 struct options {
     uint64_t caps, queue_flags;
+    int mr_mode;
     enum fi_cq_format format;
     enum fi_av_type av_type;
     enum fi_threading threading;
@@ -42,7 +43,7 @@ struct side {
     struct fid_domain *domain;
     struct fid_av *av;
     struct fid_cq *cq;
-    struct fid_cntr *sends, *receives;
+    struct fid_cntr *sends, *receives, *writes, *reads;
     struct fid_ep *ep;
     char name[FI_NAME_MAX];
     size_t name_length;

@@ -9,12 +9,13 @@ CASE(no_hints_give_one_thread_safe_reliable_endpoint)
     OK(strcmp(info->fabric_attr->prov_name, "verve"));
     EQUAL(info->ep_attr->type, FI_EP_RDM);
     EQUAL(info->caps, FI_MSG | FI_TAGGED | FI_SEND | FI_RECV | FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE |
+                          FI_RMA | FI_ATOMIC | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE |
                           FI_LOCAL_COMM | FI_REMOTE_COMM);
     EQUAL(info->mode, 0);
     EQUAL(info->domain_attr->threading, FI_THREAD_SAFE);
-    EQUAL(info->domain_attr->mr_mode, 0);
+    EQUAL(info->domain_attr->mr_mode, REGISTRATION | FI_MR_ENDPOINT);
     EQUAL(info->domain_attr->cq_data_size, 4);
-    EQUAL(info->tx_attr->msg_order, FI_ORDER_SAS);
+    TRUE(info->tx_attr->msg_order & FI_ORDER_SAS);
     TRUE(info->ep_attr->max_msg_size > 1ul << 40);
     fi_freeinfo(info);
 }
@@ -54,6 +55,17 @@ CASE(choices_that_are_the_applications_are_honoured)
     EQUAL(info->tx_attr->op_flags, FI_COMPLETION | FI_DELIVERY_COMPLETE);
     EQUAL(info->rx_attr->size, 1 << 20);
     EQUAL(info->ep_attr->mem_tag_format, 0x30ff);
+}
+
+CASE(remote_memory_without_binding_regions_has_one_endpoint)
+{
+    struct fi_info *hints = fi_allocinfo(), *info;
+    hints->caps = FI_RMA | FI_WRITE;
+    hints->domain_attr->mr_mode = REGISTRATION | FI_MR_VIRT_ADDR;
+    OK(get_info(hints, &info));
+    EQUAL(info->caps, FI_RMA | FI_WRITE | FI_LOCAL_COMM | FI_REMOTE_COMM);
+    EQUAL(info->domain_attr->mr_mode, REGISTRATION);
+    EQUAL(info->domain_attr->ep_cnt, 1);
 }
 
 #define REFUSED(wish)                                                                              \

@@ -45,20 +45,16 @@ CASE(unsupported_calls_say_so)
     struct fid_pep *pep;
     struct fid_stx *stx;
     struct fid_cq *cq;
-    struct fi_atomic_attr atomic;
-    size_t count;
+    size_t count = 0;
     int fd;
     EQUAL(fi_passive_ep(a.fabric, a.info, &pep, NULL), -FI_ENOSYS);
     EQUAL(fi_scalable_ep(a.domain, a.info, &ep, NULL), -FI_ENOSYS);
     EQUAL(fi_stx_context(a.domain, NULL, &stx, NULL), -FI_ENOSYS);
-    EQUAL(fi_query_atomic(a.domain, FI_INT32, FI_SUM, &atomic, 0), -FI_ENOSYS);
     EQUAL(fi_cq_open(a.domain, &(struct fi_cq_attr){.wait_obj = FI_WAIT_FD}, &cq, NULL), -FI_ENOSYS);
     EQUAL(fi_control(&a.cq->fid, FI_GETWAIT, &fd), -FI_ENOSYS);
     EQUAL(fi_av_insertsvc(a.av, "node", "7", NULL, 0, NULL), -FI_ENOSYS);
     EQUAL(fi_connect(a.ep, b.name, NULL, 0), -FI_ENOSYS);
     EQUAL(fi_ep_alias(a.ep, &ep, FI_SEND), -FI_ENOSYS);
-    EQUAL(fi_write(a.ep, "x", 1, NULL, a.peer, 0, 0, NULL), -FI_ENOSYS);
-    EQUAL(fi_compare_atomicvalid(a.ep, FI_INT32, FI_CSWAP, &count), -FI_ENOSYS);
     EQUAL(fi_barrier(a.ep, a.peer, NULL), -FI_ENOSYS);
     EQUAL(fi_setopt(&a.ep->fid, FI_OPT_ENDPOINT, FI_OPT_BUFFERED_MIN, &count, sizeof count), -FI_ENOPROTOOPT);
 }
