@@ -72,7 +72,8 @@ impl Job {
         let mut server = verve::pmi::Server::new(&plan.placement);
         for rank in 0..plan.placement.len() {
             let mut command = plan.command(rank);
-            server.attach(rank, command.envs(mpi::DISABLED))?;
+            mpi::disable(&mut command, scratch.path());
+            server.attach(rank, &mut command)?;
             if rank > 0 {
                 command.stdin(Stdio::null());
             }

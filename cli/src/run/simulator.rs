@@ -12,7 +12,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use verve_model::{CardKind, Cluster, Faults, Figures, Server};
+use verve_model::{CardKind, Cluster, Faults, Figures, Server, Timing};
 
 use super::process::{self, Failure};
 use super::scratch::Scratch;
@@ -50,6 +50,9 @@ pub fn main(args: &Args) -> Result<ExitCode> {
     let cards = args.cards.iter().map(|&model| model.into());
     let mut cluster = Cluster::new(&cards.collect::<Vec<_>>(), args.seed);
     cluster.set_faults(args.faults);
+    // Whoever asks for faults is testing, and is better served by an unruly PCIe host too.
+    let faultless = args.faults == Faults::default();
+    cluster.set_timing(if faultless { Timing::Steady } else { Timing::Scrambled });
     let server = Server::bind(cluster, &args.socket)?;
 
     let monitor = server.monitor();

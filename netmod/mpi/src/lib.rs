@@ -5,6 +5,7 @@
 //! on. MPICH sends everything through a provider only when told that each rank has a node to
 //! itself, and then refuses to share memory between ranks.
 
+mod anonymous;
 mod exports;
 mod mpi;
 mod nodes;

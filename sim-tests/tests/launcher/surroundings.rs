@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use rustix::process::geteuid;
+use rustix::process::{Signal, geteuid, kill_process};
 use sim_tests::{Fabric, Mpi, Run, built};
 
 use crate::{actor, script};
@@ -66,15 +66,30 @@ fn an_ordinary_user_can_run_from_a_folder_with_an_odd_name() {
     run.arg(folder.join("actor")).arg("talk").finish().assert_passed();
 }
 
+/// A run with a `/dev/shm` of its own, of 1 MiB. What it leaves there is listed in `left`.
+fn with_tiny_dev_shm() -> Run {
+    let script = r#"mount -t tmpfs -o size=1M none /dev/shm || exit; "$@"; code=$?; ls -A /dev/shm >left; exit $code"#;
+    let mut confined = Command::new("unshare");
+    confined.args(["--map-root-user", "--mount", "sh", "-c", script, "sh"]).arg(built("verve"));
+    Run::through(confined).on(4, Fabric::Reference)
+}
+
 #[test]
-fn a_tiny_dev_shm_is_enough_and_is_left_empty() {
-    let script =
-        r#"mount -t tmpfs -o size=1M none /dev/shm && "$@" && test -z "$(ls -A /dev/shm)""#;
+fn a_tiny_dev_shm_is_enough() {
     for mpi in Mpi::ALL {
-        let mut confined = Command::new("unshare");
-        confined.args(["--map-root-user", "--mount", "sh", "-c", script, "sh"]).arg(built("verve"));
-        let run = Run::through(confined).on(4, Fabric::Reference);
-        run.arg(mpi.build("sim-tests/mpi/suite")).finish().assert_passed();
+        with_tiny_dev_shm().arg(mpi.build("sim-tests/mpi/suite")).finish().assert_passed();
+    }
+}
+
+#[test]
+fn a_killed_job_leaves_nothing_in_dev_shm() {
+    for mpi in Mpi::ALL {
+        let mut run = with_tiny_dev_shm().arg(actor(mpi)).arg("forever").start();
+        run.wait_for_lines(4);
+        for (pid, _) in run.processes().iter().filter(|it| it.1.contains("bin/mpiexec")) {
+            kill_process(*pid, Signal::KILL).unwrap();
+        }
+        assert_eq!(run.finish().file("left"), "", "{mpi:?}");
     }
 }
 
