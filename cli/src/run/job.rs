@@ -72,7 +72,7 @@ impl Job {
         let mut server = verve::pmi::Server::new(&plan.placement);
         for rank in 0..plan.placement.len() {
             let mut command = plan.command(rank);
-            mpi::disable(&mut command, scratch.path());
+            mpi::disable(&mut command);
             server.attach(rank, &mut command)?;
             if rank > 0 {
                 command.stdin(Stdio::null());

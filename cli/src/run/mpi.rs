@@ -141,17 +141,12 @@ impl Mpi {
 
 /// Makes `MPI_Init` fail. Without this, the ranks of an MPI program that was taken for a native one
 /// would each run alone, and give wrong results quietly.
-pub fn disable(command: &mut Command, folder: &Path) {
-    // Each MPI quotes the name of the transport that it cannot find.
-    for transport in ["OMPI_MCA_pml", "MPIR_CVAR_CH4_NETMOD"] {
-        command.env(transport, "verve_run_needs_the_option_mpiexec");
+pub fn disable(command: &mut Command) {
+    // Each MPI quotes the name that it cannot find. Open MPI looks for this one before it has made
+    // any files.
+    for component in ["OMPI_MCA_shmem", "MPIR_CVAR_CH4_NETMOD"] {
+        command.env(component, "verve_run_needs_the_option_mpiexec");
     }
-    contain_sessions(command, folder);
-}
-
-/// What Open MPI would leave in /tmp if it failed goes where it is swept up.
-fn contain_sessions(command: &mut Command, folder: &Path) {
-    command.env("OMPI_MCA_orte_tmpdir_base", folder).env("PRTE_MCA_prte_tmpdir_base", folder);
 }
 
 /// A file that cannot be read as a program, a script for one, has no libraries.
@@ -217,9 +212,11 @@ fn steer_open_mpi(
     suggest(command, "OMPI_MCA_osc", "sm,rdma");
     suggest(command, "OMPI_MCA_btl", &format!("self,{shared_memory}"));
 
+    // What Open MPI would leave in /tmp and /dev/shm if killed goes where it is swept up.
+    command.env("OMPI_MCA_orte_tmpdir_base", folder).env("PRTE_MCA_prte_tmpdir_base", folder);
+    command.env("OMPI_MCA_shmem", "mmap");
     command.env(format!("OMPI_MCA_btl_{shared_memory}_backing_directory"), folder);
 
-    contain_sessions(command, folder);
     if flavor == Flavor::OpenMpi4 {
         command.env("OMPI_MCA_oob_tcp_if_include", "lo");
         // In this release, `rdma` crashes on atomics in the windows that `sm` can serve.

@@ -91,6 +91,9 @@ impl Operation {
 
 impl Endpoint {
     const DEFAULT_MIN_MULTI_RECEIVE: usize = 64;
+    /// MPI aborts on a lost peer. The launcher should first hear how that peer ended, or the job
+    /// would be blamed on a bystander.
+    const LAUNCHERS_HEAD_START: std::time::Duration = std::time::Duration::from_millis(500);
 
     pub fn open(attributes: &Attributes) -> Result<Endpoint> {
         let engine = Config::from_env().and_then(|config| raw::Endpoint::open(&config));
@@ -201,6 +204,9 @@ impl Endpoint {
     #[cold]
     pub(super) fn refusal(&mut self, error: &raw::Error) -> Errno {
         if !std::mem::replace(&mut self.announced, true) {
+            if matches!(error, raw::Error::Failed(_)) {
+                std::thread::sleep(Self::LAUNCHERS_HEAD_START);
+            }
             announce(error);
         }
         error.into()

@@ -36,7 +36,8 @@ fn an_mpi_ranks_exit_code_is_passed_on() {
 fn an_mpi_error_ends_the_job() {
     for mpi in Mpi::ALL {
         let run = Run::new(3, Fabric::SharedMemory).arg(actor(mpi)).arg("blunder").finish();
-        run.assert_failed(6, "exited with code 6");
+        // The code varies, because MPICH itself may crash once it has asked to be aborted.
+        assert!(run.status.code().is_some_and(|code| code != 0), "{run}");
     }
 }
 

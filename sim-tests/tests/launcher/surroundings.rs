@@ -7,8 +7,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use rustix::process::{Signal, geteuid, kill_process};
-use sim_tests::{Fabric, Mpi, Run, built};
+use rustix::process::{Signal, geteuid};
+use sim_tests::{Fabric, Mpi, Run, built, wait_until};
 
 use crate::{actor, script};
 
@@ -86,9 +86,8 @@ fn a_killed_job_leaves_nothing_in_dev_shm() {
     for mpi in Mpi::ALL {
         let mut run = with_tiny_dev_shm().arg(actor(mpi)).arg("forever").start();
         run.wait_for_lines(4);
-        for (pid, _) in run.processes().iter().filter(|it| it.1.contains("bin/mpiexec")) {
-            kill_process(*pid, Signal::KILL).unwrap();
-        }
+        run.signal(built("verve").to_str().unwrap(), Signal::KILL);
+        wait_until("the sweeper ended", || run.processes().is_empty().then_some(()));
         assert_eq!(run.finish().file("left"), "", "{mpi:?}");
     }
 }
