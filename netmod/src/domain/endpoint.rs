@@ -42,6 +42,9 @@ pub struct Endpoint {
 
 impl Endpoint {
     const DEFAULT_MIN_MULTI_RECEIVE: usize = 64;
+    /// MPI aborts on a lost peer. The launcher should first hear how that peer ended, or the job
+    /// would be blamed on a bystander.
+    const LAUNCHERS_HEAD_START: std::time::Duration = std::time::Duration::from_millis(500);
 
     pub fn open(attributes: &Attributes) -> Result<Endpoint> {
         let engine = Config::from_env().and_then(|config| raw::Endpoint::open(&config));
@@ -160,6 +163,9 @@ impl Endpoint {
     pub(super) fn refusal(&mut self, error: &raw::Error) -> Errno {
         let cause = if let raw::Error::Failed(failure) = error { Some(failure.cause) } else { None };
         if self.announced.insert(cause.as_ref().map(discriminant)) {
+            if cause == Some(raw::Cause::PeerGone) {
+                std::thread::sleep(Self::LAUNCHERS_HEAD_START);
+            }
             announce(error);
         }
         error.into()
