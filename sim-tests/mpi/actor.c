@@ -37,6 +37,7 @@ int main(int argc, char **argv) {
     } else if (strcmp(role, "forever") == 0) {
         printf("%d\n", getpid());
         fflush(stdout);
+        alarm(600);  // In case the test itself is killed.
         for (;;) talk();
     }
 
