@@ -166,8 +166,8 @@ fn what_was_injected_arrives_although_its_sender_closed_at_once() {
         }
         world.close(0);
         let receives: Vec<Op> = (0..21).map(|_| world.receive(1, Some(sender), 1, 100)).collect();
-        for number in 0..20 {
-            assert_eq!(world.received(receives[number]), bytes(number as u64, 100));
+        for (number, &receive) in (0..20).zip(&receives) {
+            assert_eq!(world.received(receive), bytes(number, 100));
         }
         let one_too_many = world.finish(receives[20]);
         assert!(matches!(one_too_many, Outcome::Failed(f) if f.cause == Cause::PeerGone));
