@@ -18,12 +18,18 @@ use crate::{
     sys::{memory::SharedMemory, socket},
 };
 
-/// The messages that callers sent over one route, and their bytes. Protocol traffic is not counted.
+/// What callers started on one route. Protocol traffic is not counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Count {
     /// How many messages.
     pub messages: u64,
-    /// The sum of their lengths.
+    /// How many puts.
+    pub puts: u64,
+    /// How many gets.
+    pub gets: u64,
+    /// How many atomics.
+    pub atomics: u64,
+    /// The sum of all their lengths.
     pub bytes: u64,
 }
 
@@ -36,13 +42,22 @@ pub struct Traffic {
     pub shm: Count,
     /// Through the card.
     pub card: Count,
+    /// The bytes between nodes that were copied at both ends, because memory could not be pinned
+    /// or the card had no region free.
+    pub bounced: u64,
 }
 
 impl Add for Count {
     type Output = Count;
 
     fn add(self, other: Count) -> Count {
-        Count { messages: self.messages + other.messages, bytes: self.bytes + other.bytes }
+        Count {
+            messages: self.messages + other.messages,
+            puts: self.puts + other.puts,
+            gets: self.gets + other.gets,
+            atomics: self.atomics + other.atomics,
+            bytes: self.bytes + other.bytes,
+        }
     }
 }
 
@@ -54,6 +69,7 @@ impl Add for Traffic {
             loopback: self.loopback + other.loopback,
             shm: self.shm + other.shm,
             card: self.card + other.card,
+            bounced: self.bounced + other.bounced,
         }
     }
 }
@@ -77,15 +93,27 @@ pub struct Report {
     pub traffic: Traffic,
 }
 
-/// An endpoint's page: two words for each route, then who it is.
+/// The words of a route's count.
+#[derive(Clone, Copy)]
+pub(crate) enum Tally {
+    Bytes,
+    Messages,
+    Puts,
+    Gets,
+    Atomics,
+}
+
+/// An endpoint's page: a count for each route, the bytes bounced, then who it is.
 #[derive(Debug)]
 pub(crate) struct Ledger(SharedMemory);
 
 impl Ledger {
-    const RANK: usize = 6;
-    const NODE: usize = 7;
-    const PROCESS: usize = 8;
-    const SIZE: usize = 9 * size_of::<u64>();
+    const TALLIES: usize = 5;
+    const BOUNCED: usize = 3 * Self::TALLIES;
+    const RANK: usize = Self::BOUNCED + 1;
+    const NODE: usize = Self::RANK + 1;
+    const PROCESS: usize = Self::NODE + 1;
+    const SIZE: usize = (Self::PROCESS + 1) * size_of::<u64>();
     const GREETING: [u8; 4] = *b"vac1";
     /// How long a congested collector is waited for.
     const PATIENCE: Duration = Duration::from_secs(5);
@@ -115,21 +143,39 @@ impl Ledger {
         }
     }
 
+    #[inline]
+    fn index(route: Route, tally: Tally) -> usize {
+        route as usize * Self::TALLIES + tally as usize
+    }
+
     /// A page has one writer, so counting takes no locked instruction.
     #[inline]
-    pub(crate) fn count(&mut self, route: Route, length: usize) {
-        let words = &self.0.words()[..Self::RANK];
-        for (word, step) in [(0, 1), (1, length as u64)] {
-            let word = &words[2 * route as usize + word];
-            word.store(word.load(Relaxed).wrapping_add(step), Relaxed);
-        }
+    fn add(&mut self, index: usize, step: usize) {
+        let word = &self.0.words()[..Self::RANK][index];
+        word.store(word.load(Relaxed).wrapping_add(step as u64), Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn count(&mut self, route: Route, tally: Tally, length: usize) {
+        self.add(Self::index(route, tally), 1);
+        self.add(Self::index(route, Tally::Bytes), length);
+    }
+
+    pub(crate) fn count_bounced(&mut self, length: usize) {
+        self.add(Self::BOUNCED, length);
     }
 
     pub(crate) fn report(&self) -> Report {
         let word = |index: usize| self.0.words()[index].load(Relaxed);
-        let count = |route| Count {
-            messages: word(2 * route as usize),
-            bytes: word(2 * route as usize + 1),
+        let count = |route| {
+            let tally = |tally| word(Self::index(route, tally));
+            Count {
+                messages: tally(Tally::Messages),
+                puts: tally(Tally::Puts),
+                gets: tally(Tally::Gets),
+                atomics: tally(Tally::Atomics),
+                bytes: tally(Tally::Bytes),
+            }
         };
         Report {
             rank: word(Self::RANK).try_into().ok(),
@@ -139,6 +185,7 @@ impl Ledger {
                 loopback: count(Route::Loopback),
                 shm: count(Route::SharedMemory),
                 card: count(Route::Card),
+                bounced: word(Self::BOUNCED),
             },
         }
     }

@@ -200,7 +200,9 @@ impl<'scope> Incoming<'scope> {
             }
             Outcome::Failed(failure) => engine.failure(failure),
             Outcome::Cancelled => return Ok(Cancellation::Cancelled(buffer)),
-            Outcome::Sent | Outcome::Released => unreachable!("not the outcome of one receive"),
+            Outcome::Sent | Outcome::Released | Outcome::Done | Outcome::Fetched(_) => {
+                unreachable!("not the outcome of one receive")
+            }
         };
         Err(RecvError { error, buffer })
     }

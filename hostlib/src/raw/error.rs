@@ -42,6 +42,11 @@ pub enum Error {
     /// The claim is not one that this endpoint holds.
     #[error("the message is not claimed\nhelp: use each claim once, on the endpoint that made it")]
     BadClaim,
+    /// The key is not that of an open region of this endpoint.
+    #[error(
+        "no open region has that key\nhelp: close each region once, on the endpoint that opened it"
+    )]
+    BadKey,
     /// The queue's number is too high.
     #[error("there is no queue {0}\nhelp: an endpoint has {QUEUES} queues, numbered from 0")]
     BadQueue(u8),
@@ -126,10 +131,16 @@ pub enum Cause {
     Protocol,
     /// The system refused shared memory with the peer, with this error number.
     System(i32),
-    /// The card could not carry a message.
+    /// The card could not carry out an operation.
     Card,
     /// The message is longer than the slots of the peer's queue.
     MessageTooLong,
+    /// The peer has no open region with that key.
+    NoRegion,
+    /// The region was opened without a right that the operation needs.
+    NoRights,
+    /// The range is not inside the region, or an atomic's word is not aligned.
+    OutOfRange,
 }
 
 impl fmt::Display for Failure {
@@ -162,7 +173,20 @@ impl fmt::Display for Failure {
             ),
             Cause::Card => write!(
                 f,
-                "the card failed a message to {peer}\nhelp: see the node service's output"
+                "the card failed an operation towards {peer}\nhelp: see the node service's output"
+            ),
+            Cause::NoRegion => write!(
+                f,
+                "{process} has no open region with that key\nhelp: keep a region open while peers use it"
+            ),
+            Cause::NoRights => write!(
+                f,
+                "the region of {process} does not allow that operation\nhelp: open it with more rights"
+            ),
+            Cause::OutOfRange => write!(
+                f,
+                "the range is outside the region of {process}, or the word is not aligned\n\
+                 help: offsets count bytes from the region's start"
             ),
             Cause::MessageTooLong => write!(
                 f,

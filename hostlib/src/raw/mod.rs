@@ -37,6 +37,8 @@ mod error;
 mod frame;
 mod matcher;
 mod protocol;
+mod regions;
+mod remote;
 mod routes;
 mod shm;
 mod types;
@@ -47,6 +49,7 @@ pub use self::{
     config::Config,
     endpoint::Endpoint,
     error::{Cause, Error, Failure, Result},
+    remote::*,
     types::*,
     waiting::{Sleep, Waker},
 };

@@ -4,7 +4,7 @@ use super::{
     Route, Token,
     card::Card,
     frame::Header,
-    protocol::{Contact, Protocol, Transmit, Wire},
+    protocol::{Contact, Errand, Loan, Protocol, Started, Transfer, Transmit, Wire},
     shm::Shm,
 };
 use crate::sys::span::Span;
@@ -54,5 +54,17 @@ impl Wire for Routes {
             _ => (self.shm.transmit(to, header, payload), Transmit::Arrived),
         };
         if taken { result } else { Transmit::Busy }
+    }
+
+    fn lend(&mut self, bytes: Span<'static>) -> Option<Loan> {
+        self.card.as_mut()?.lend(bytes)
+    }
+
+    fn is_ready(&self, loan: Loan) -> bool {
+        self.card.as_ref().is_none_or(|card| card.is_settled(loan))
+    }
+
+    fn start(&mut self, to: &Contact, errand: Errand, transfer: Transfer<'_>) -> Started {
+        self.card.as_mut().map_or(Started::Unable, |card| card.start(to, errand, transfer))
     }
 }

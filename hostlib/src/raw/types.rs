@@ -201,6 +201,10 @@ pub enum Outcome {
     Sent,
     /// A message is in the buffer.
     Received(Received),
+    /// A put, a get or a flush is complete.
+    Done,
+    /// An atomic has taken effect, on a word that had this value.
+    Fetched(u64),
     /// A buffer for many messages is used up. This follows the last of its messages.
     Released,
     /// A receive was cancelled before it matched.

@@ -4,6 +4,8 @@
 
 use std::{marker::PhantomData, ptr};
 
+use verve_driver::Pages;
+
 /// Bytes that can be copied from.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Span<'a> {
@@ -30,6 +32,17 @@ impl<'a> Span<'a> {
     #[inline]
     pub(crate) fn len(self) -> usize {
         self.len
+    }
+
+    #[inline]
+    pub(crate) fn start(self) -> *const u8 {
+        self.start
+    }
+
+    /// The bytes as a card pins them, unless there are none. The pin must end with the span's use.
+    pub(crate) fn pages(self, writable: bool) -> Option<Pages> {
+        // SAFETY: the card touches them only for the operation or region that they were vouched for.
+        (self.len > 0).then(|| unsafe { Pages::new(self.start, self.len, writable) })
     }
 
     /// At most `limit` bytes, from `offset` on.
@@ -97,6 +110,19 @@ impl Room {
     #[inline]
     pub(crate) fn len(&self) -> usize {
         self.len
+    }
+
+    /// Where the room is.
+    pub(crate) fn span(&self) -> Span<'_> {
+        Span { start: self.start, len: self.len, lifetime: PhantomData }
+    }
+
+    /// At most `limit` bytes from `offset` on, to use instead of the whole for a while.
+    #[inline]
+    pub(crate) fn part(&mut self, offset: usize, limit: usize) -> Room {
+        let mut rest = Room { ..*self };
+        rest.take(offset);
+        rest.take(limit)
     }
 
     /// Splits off at most `limit` bytes from the front.

@@ -31,7 +31,9 @@ fn more_full_queues_than_lanes_hold_up_no_other_flow_and_lose_no_order() {
 
         let mut posted = Vec::new();
         for sleeper in &receivers {
-            let taken = |&number: &u8| send(&mut sender, sleeper.destination(0), &message(number)) == Posted::Yes;
+            let taken = |&number: &u8| {
+                send(&mut sender, sleeper.destination(0), &message(number)) == Posted::Yes
+            };
             posted.push((0..12).take_while(taken).count() as u8);
         }
         for number in 0..20 {
@@ -78,7 +80,9 @@ fn a_queue_closed_under_traffic_is_unmapped_only_when_the_card_has_finished_with
     for mut pair in Pair::of_each_kind() {
         let [mut sender, mut receiver] = [0, 1].map(|node| pair.open(node));
         for round in 0..20 {
-            receiver.open_queue(0, QueueShape { slots: 64, message_bytes: 4000, batched: true }).unwrap();
+            receiver
+                .open_queue(0, QueueShape { slots: 64, message_bytes: 4000, batched: true })
+                .unwrap();
             until(&mut receiver, |receiver| {
                 while sender.poll_sent().is_some() {}
                 for _ in 0..8 {
@@ -87,7 +91,9 @@ fn a_queue_closed_under_traffic_is_unmapped_only_when_the_card_has_finished_with
                 take(receiver, 0)
             });
             receiver.close_queue(0);
-            until(&mut receiver, |receiver| (receiver.poll_sent().is_none() && receiver.is_quiet()).then_some(()));
+            until(&mut receiver, |receiver| {
+                (receiver.poll_sent().is_none() && receiver.is_quiet()).then_some(())
+            });
         }
         pair.settle();
         pair.assert_no_dma_fault();

@@ -1,6 +1,8 @@
 #![allow(unsafe_code, reason = "one test lends heap memory to the card")]
 
-use verve_driver::{Atomic, Context, FlowId, Mapped, Pages, Posted, RegionKey, Remote, Rights, SendError};
+use verve_driver::{
+    Atomic, Context, FlowId, Mapped, Pages, Posted, RegionKey, Remote, Rights, SendError,
+};
 use verve_spec::remote::{AtomicOp, REGIONS};
 
 use crate::{Pair, is_interrupted, outcome, until};
@@ -20,7 +22,8 @@ struct Link {
 impl Link {
     fn new(pair: &mut Pair, bytes: usize) -> Self {
         let [mut initiator, mut target] = [0, 1].map(|node| pair.open(node));
-        let [local, exposed] = [&mut initiator, &mut target].map(|side| side.allocate(bytes).unwrap());
+        let [local, exposed] =
+            [&mut initiator, &mut target].map(|side| side.allocate(bytes).unwrap());
         let key = target.open_region(exposed.at(0), bytes as u64, EVERYTHING, 0).unwrap();
         outcome(&mut target).unwrap();
         let flow = initiator.memory_flow(target.destination(0)).unwrap();
@@ -32,7 +35,8 @@ impl Link {
     }
 
     fn put(&mut self, offset: u64, bytes: usize) -> Result<(), SendError> {
-        let posted = self.initiator.put(self.flow, self.local.at(0), self.at(offset), bytes as u32, 0);
+        let posted =
+            self.initiator.put(self.flow, self.local.at(0), self.at(offset), bytes as u32, 0);
         assert_eq!(posted, Posted::Yes);
         let result = outcome(&mut self.initiator);
         assert_eq!(self.initiator.flush(self.flow, 0), Posted::Yes);
@@ -84,14 +88,17 @@ fn more_atomics_than_tickets_each_take_effect_once_and_in_order() {
     const COUNT: usize = 300;
     for mut pair in Pair::of_each_kind() {
         let mut link = Link::new(&mut pair, 4096);
-        pair.cluster.lock().set_faults("loss=0.02,dup=0.02,reorder=0.02,corrupt=0.02".parse().unwrap());
+        pair.cluster
+            .lock()
+            .set_faults("loss=0.02,dup=0.02,reorder=0.02,corrupt=0.02".parse().unwrap());
         let (word, mut posted, mut ended) = (link.at(8), 0, 0);
         until(&mut link.initiator, |initiator| {
             let add = |number: usize| {
                 let old = Some(link.local.at(8 * number));
                 Atomic { op: AtomicOp::Sum, bytes: 8, operand: 1, compare: 0, old }
             };
-            while posted < COUNT && initiator.atomic(link.flow, word, add(posted), 0) == Posted::Yes {
+            while posted < COUNT && initiator.atomic(link.flow, word, add(posted), 0) == Posted::Yes
+            {
                 posted += 1;
             }
             while let Some(sent) = initiator.poll_sent() {
@@ -118,7 +125,10 @@ fn a_region_closed_under_a_get_of_heap_memory_lets_it_finish_first() {
 
         let get = |link: &mut Link| {
             let from = Remote { key, offset: 0 };
-            assert_eq!(link.initiator.get(link.flow, from, link.local.at(0), BYTES as u32, 0), Posted::Yes);
+            assert_eq!(
+                link.initiator.get(link.flow, from, link.local.at(0), BYTES as u32, 0),
+                Posted::Yes
+            );
         };
         get(&mut link);
         until(&mut link.initiator, |_| (link.local.memory.read_mark(0) != 0).then_some(()));

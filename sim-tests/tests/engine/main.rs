@@ -3,6 +3,7 @@
 
 mod account;
 mod deaths;
+mod memory;
 mod messages;
 mod queues;
 mod waiting;

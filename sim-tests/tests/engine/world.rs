@@ -18,9 +18,12 @@ pub enum Fabric {
     Cards,
     /// The same, on a wire that loses, repeats, reorders and corrupts.
     FaultyCards,
+    /// Cards that may pin nothing.
+    NoPinning,
 }
 
-pub const FABRICS: [Fabric; 3] = [Fabric::Shm, Fabric::Cards, Fabric::FaultyCards];
+pub const FABRICS: [Fabric; 4] =
+    [Fabric::Shm, Fabric::Cards, Fabric::FaultyCards, Fabric::NoPinning];
 
 /// A started operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -52,6 +55,9 @@ impl World {
             cluster
                 .lock()
                 .set_faults("loss=0.01,dup=0.01,reorder=0.01,corrupt=0.01".parse().unwrap());
+        }
+        if let (Fabric::NoPinning, Some(cluster)) = (fabric, &cluster) {
+            cluster.lock().set_memlock(0);
         }
         let (buffers, outcomes) = Default::default();
         let mut world = World { endpoints: Vec::new(), cards, cluster, buffers, outcomes };
@@ -97,6 +103,18 @@ impl World {
         let lent = std::ptr::slice_from_raw_parts_mut(buffer.as_mut_ptr(), buffer.len());
         self.buffers.push(buffer);
         (Op(id), Token { id, flags: !id }, lent)
+    }
+
+    /// Starts a put, get or atomic.
+    pub fn access(
+        &mut self,
+        buffer: Vec<u8>,
+        at: usize,
+        start: impl FnOnce(&mut Endpoint, *mut [u8], Token) -> verve::raw::Result<()>,
+    ) -> Op {
+        let (op, token, buffer) = self.lend(buffer);
+        start(self.at(at), buffer, token).unwrap();
+        op
     }
 
     pub fn buffer(&mut self, op: Op) -> &mut [u8] {

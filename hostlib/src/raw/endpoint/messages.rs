@@ -3,6 +3,7 @@
 
 use super::Endpoint;
 use crate::{
+    account::Tally,
     raw::{
         Claim, Envelope, Error, INJECT_LIMIT, Message, Mode, Offer, Peer, Result, Selector, Sent,
         Token,
@@ -129,8 +130,9 @@ impl Endpoint {
         self.protocol.cancel(id)
     }
 
-    /// Completes the send with this [`Token::id`] at once, and goes on with a copy of its bytes for
-    /// as long as the endpoint lives. False if there is none, or only the card's report is missing.
+    /// Completes the send with this [`Token::id`] without waiting for its receiver, and goes on with a
+    /// copy of its bytes for as long as the endpoint lives. False if there is no such send, or only
+    /// the card's report is missing.
     pub fn detach(&mut self, id: u64) -> bool {
         self.rouse();
         self.protocol.detach(id)
@@ -138,7 +140,7 @@ impl Endpoint {
 
     #[inline]
     pub(super) fn count_sent(&mut self, to: Peer, length: usize) {
-        self.ledger.count(self.protocol.peers[to].contact.route, length);
+        self.protocol.ledger.count(self.protocol.peers[to].contact.route, Tally::Messages, length);
         self.rouse();
     }
 

@@ -1,5 +1,6 @@
 //! The endpoint itself: opening, peers and closing.
 
+mod memory;
 mod messages;
 mod progress;
 mod queues;
@@ -31,7 +32,7 @@ const LINGER: Duration = Duration::from_millis(500);
 pub struct Endpoint {
     protocol: Protocol,
     routes: Routes,
-    ledger: Ledger,
+
     pace: Pace,
     vigil: Vigil,
     waker: Waker,
@@ -58,15 +59,15 @@ impl Endpoint {
         let card =
             context.map(|context| Card::open(context, address, poller.clone())).transpose()?;
         let shm = Shm::open(address, poller.clone()).map_err(Error::system("open a socket"))?;
+        let ledger = Ledger::open(&Config { node: address.node, ..config.clone() })
+            .map_err(Error::system("report to the launcher that VERVE_ACCOUNT names"))?;
         Ok(Endpoint {
-            protocol: Protocol::new(address),
+            protocol: Protocol::new(address, ledger),
             vigil: Vigil::new(card.as_ref().and_then(Card::in_process).cloned()),
             routes: Routes { shm, card: card.map(Box::new) },
             waker: Waker::new(poller).map_err(Error::system("make an eventfd"))?,
             pace: Pace::new(),
             cards_turn: [false; QUEUES],
-            ledger: Ledger::open(&Config { node: address.node, ..config.clone() })
-                .map_err(Error::system("report to the launcher that VERVE_ACCOUNT names"))?,
         })
     }
 
@@ -110,13 +111,13 @@ impl Endpoint {
 
     /// What has been sent so far.
     pub fn traffic(&self) -> Traffic {
-        self.ledger.report().traffic
+        self.protocol.ledger.report().traffic
     }
 
     /// Waits for what peers have been promised. It goes on receiving, so that two endpoints that
     /// close at once make room for each other.
     fn linger(&mut self) {
-        self.protocol.abandon_receives();
+        self.protocol.abandon();
         let give_up = self.vigil.now() + LINGER;
         loop {
             let answered = self.protocol.flush_answers(&mut self.routes);
@@ -151,8 +152,11 @@ fn new_address(config: &Config, context: Option<&Context>) -> Result<Address> {
 impl Drop for Endpoint {
     fn drop(&mut self) {
         if process::id() == self.address().process {
+            let regions = self.protocol.regions.close_all();
             self.linger();
             self.routes.shm.hang_up();
+            // The card gives up their memory first.
+            drop((self.routes.card.take(), regions));
         } else {
             // The context is the parent's.
             mem::forget(self.routes.card.take());

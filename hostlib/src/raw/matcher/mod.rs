@@ -61,7 +61,7 @@ impl Shape {
 }
 
 /// Spreads every bit of the input over the whole output.
-fn mix(value: u64) -> u64 {
+pub(super) fn mix(value: u64) -> u64 {
     let fold = |value: u64| {
         let product = u128::from(value) * 0x9e37_79b9_7f4a_7c15;
         (product >> 64) as u64 ^ product as u64

@@ -1,69 +1,62 @@
-//! What frames mean, on every route. Nothing here makes a system call or knows a route's layout.
+//! What frames mean, on every route. Nothing here knows a route's layout.
 //!
 //! Routes hand frames to [`Protocol::deliver`]. What that gives rise to waits in the peer's
 //! backlog until [`Protocol::flush`] passes it to a [`Wire`].
 
+mod access;
+mod fetching;
 mod peers;
 mod queues;
 mod receiving;
 mod sending;
+mod serving;
 #[cfg(test)]
 mod tests;
+mod wire;
 
 use std::collections::VecDeque;
 
 use slab::Slab;
 
-pub(super) use self::peers::{Contact, Peers};
 use self::{
+    access::Access,
+    fetching::Pull,
     queues::Queue,
     receiving::{Arrival, Pool, Target},
     sending::{Outgoing, Owed},
+};
+pub(super) use self::{
+    access::Work,
+    peers::{Contact, Peers},
+    sending::Source,
+    wire::*,
 };
 use super::{
     Address, Cause, Completion, Failure, Outcome, Peer, QUEUES, Token,
     frame::{Header, Kind},
     matcher::{ByClass, Posted, Unexpected},
+    regions::Regions,
 };
-use crate::sys::span::Span;
-
-/// Carries frames to peers, each peer's in order.
-pub(super) trait Wire {
-    /// The longest payload of a frame to this peer.
-    fn max_payload(&self, to: &Contact) -> usize;
-
-    /// Copies a frame, if there is room. A wire that finds the peer dead is busy until it has
-    /// called [`Protocol::lose`].
-    fn transmit(
-        &mut self,
-        to: &Contact,
-        header: Header,
-        payload: Span<'_>,
-        token: Option<Token>,
-    ) -> Transmit;
-}
-
-/// What a wire did with a frame.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Transmit {
-    /// The frame is in the peer's memory.
-    Arrived,
-    /// The wire has the frame, and will complete the token.
-    InFlight,
-    Busy,
-}
+use crate::{account::Ledger, sys::span::Span};
 
 /// A frame that no endpoint would have sent.
 struct Malformed;
 
 pub(super) struct Protocol {
     pub(super) peers: Peers,
+    pub(super) regions: Regions,
+    pub(super) ledger: Ledger,
+    /// Loans that sends have finished with, for the card to close. Each may complete a token.
+    pub(super) recalls: Vec<(Loan, Option<Token>)>,
+
     completions: VecDeque<Completion>,
     posted: ByClass<Posted<Target>>,
     unexpected: ByClass<Unexpected<Arrival>>,
     claimed: Slab<Arrival>,
     pools: Slab<Pool>,
     sends: Slab<Outgoing>,
+    pulls: Slab<Pull>,
+    accesses: Slab<Access>,
     queues: [Queue; QUEUES],
     /// The peers that have something left to transmit.
     owed: Vec<Peer>,
@@ -72,15 +65,20 @@ pub(super) struct Protocol {
 }
 
 impl Protocol {
-    pub(super) fn new(address: Address) -> Protocol {
+    pub(super) fn new(address: Address, ledger: Ledger) -> Protocol {
         Protocol {
             peers: Peers::new(address),
+            regions: Regions::default(),
+            ledger,
+            recalls: Vec::new(),
             completions: VecDeque::new(),
             posted: Default::default(),
             unexpected: Default::default(),
             claimed: Slab::new(),
             pools: Slab::new(),
             sends: Slab::new(),
+            pulls: Slab::new(),
+            accesses: Slab::new(),
             queues: Default::default(),
             owed: Vec::new(),
             breakdown: None,
@@ -129,6 +127,13 @@ impl Protocol {
             Kind::Chunk => self.on_chunk(source, payload),
             Kind::Slot => self.on_slot(source, header, payload),
             Kind::Receipt => self.on_receipt(source, header),
+            Kind::Pulled => self.on_send_pulled(source, header),
+            Kind::Put => self.on_put(source, header, payload),
+            Kind::PutData => self.on_put_data(source, payload),
+            Kind::Get => self.on_get(source, header, payload),
+            Kind::GetData => self.on_get_data(source, header, payload),
+            Kind::Atomic => self.on_atomic(source, header, payload),
+            Kind::Done => self.on_done(source, header),
             Kind::Ping => Ok(()),
             Kind::Hello => Err(Malformed),
         };
@@ -149,7 +154,8 @@ impl Protocol {
         let failure = self.peers.failure(peer, cause);
         self.peers[peer].failure = Some(failure);
         self.fail_sends(failure);
-        self.fail_fetches(failure);
+        self.fail_incoming(failure);
+        self.fail_accesses(failure);
         self.fail_receives(Some(peer), failure);
         failure
     }
@@ -167,9 +173,16 @@ impl Protocol {
         self.breakdown.map_or(Ok(()), |failure| Err(failure.into()))
     }
 
+    /// Makes sure that nothing more is written to a caller's buffer, or read for a put.
+    pub(super) fn abandon(&mut self) {
+        self.posted = ByClass::default();
+        self.abandon_incoming();
+        self.abandon_accesses();
+    }
+
     /// The live peers whose death would fail something, or that the caller has asked about.
     pub(super) fn take_awaited(&mut self) -> Vec<Peer> {
-        let senders = self.sends.iter().map(|(_, send)| send.peer);
+        let senders = self.sends.iter().map(|(_, send)| send.peer).chain(self.accessed_peers());
         for peer in self.posted.all().flat_map(|posted| posted.sources()).chain(senders) {
             self.peers[peer].awaited = true;
         }

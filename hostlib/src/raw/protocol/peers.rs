@@ -6,7 +6,7 @@ use std::{
     ops::{Index, IndexMut},
 };
 
-use super::{receiving::Fetch, sending::Owed};
+use super::{access::Lane, fetching::Incoming, sending::Owed, serving::Request};
 use crate::raw::{Address, Cause, Error, Failure, Peer, QUEUES, Result, Route};
 
 /// All that a route needs to reach a peer.
@@ -33,9 +33,27 @@ pub(in crate::raw) struct PeerState {
     /// Whether it is in the protocol's list of peers that are owed something.
     pub(super) listed: bool,
     /// What this endpoint has fetched from it, in that order.
-    pub(super) fetches: VecDeque<Fetch>,
+    pub(super) fetches: VecDeque<Incoming>,
+    /// Its messages that this endpoint's card has yet to start pulling.
+    pub(super) pulls: VecDeque<usize>,
+    pub(super) lane: Lane,
+    /// The put that it is in the middle of.
+    pub(super) put: Option<Request>,
+    /// The gets that it has asked for, in that order.
+    pub(super) gets: VecDeque<Request>,
     /// For each of its queues, how many messages have no receipt yet.
     pub(super) unreceipted: [u8; QUEUES],
+}
+
+impl PeerState {
+    /// Whether anything waits to be transmitted or started.
+    pub(super) fn is_owed(&self) -> bool {
+        !(self.backlog.is_empty()
+            && self.streams.is_empty()
+            && self.pulls.is_empty()
+            && self.gets.is_empty()
+            && self.lane.is_empty())
+    }
 }
 
 pub(in crate::raw) struct Peers {
@@ -82,6 +100,10 @@ impl Peers {
             undelivered: VecDeque::new(),
             listed: false,
             fetches: VecDeque::new(),
+            pulls: VecDeque::new(),
+            lane: Lane::default(),
+            put: None,
+            gets: VecDeque::new(),
             unreceipted: [0; QUEUES],
         });
         peer
@@ -113,8 +135,8 @@ impl Peers {
         contacts.filter(|to| to.route == Route::Card).map(|to| to.peer).collect()
     }
 
-    pub(super) fn fetches_mut(&mut self) -> impl Iterator<Item = &mut Fetch> {
-        self.states.iter_mut().flat_map(|state| &mut state.fetches)
+    pub(super) fn all_mut(&mut self) -> impl Iterator<Item = &mut PeerState> {
+        self.states.iter_mut()
     }
 
     pub(super) fn take_awaited(&mut self) -> Vec<Peer> {

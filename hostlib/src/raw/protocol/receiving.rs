@@ -1,8 +1,6 @@
 //! The receiver's side: from a message or a receive, through matching, to a completion.
 
-use std::mem;
-
-use super::{Malformed, Protocol, sending::Owed};
+use super::{Malformed, Protocol};
 use crate::{
     raw::{
         Claim, Class, Envelope, Error, Failure, Message, Outcome, Peer, Received, Result, Selector,
@@ -38,9 +36,9 @@ pub(super) struct Pool {
 }
 
 /// Where one matched message goes, and who hears of it.
-struct Landing {
-    room: Room,
-    offset: usize,
+pub(super) struct Landing {
+    pub(super) room: Room,
+    pub(super) offset: usize,
     /// `None` for a message that is discarded.
     token: Option<Token>,
     pool: Option<usize>,
@@ -48,17 +46,9 @@ struct Landing {
 
 impl Landing {
     #[inline]
-    fn whole(room: Room, token: Option<Token>) -> Landing {
+    pub(super) fn whole(room: Room, token: Option<Token>) -> Landing {
         Landing { room, offset: 0, token, pool: None }
     }
-}
-
-/// A matched message whose bytes are on their way.
-pub(super) struct Fetch {
-    landing: Landing,
-    /// How many bytes have yet to come.
-    missing: usize,
-    received: Received,
 }
 
 /// A message that no receive has taken.
@@ -233,17 +223,6 @@ impl Protocol {
         Ok(())
     }
 
-    pub(super) fn on_chunk(&mut self, source: Peer, payload: Span<'_>) -> Result<(), Malformed> {
-        let fetches = &mut self.peers[source].fetches;
-        let fetch = fetches.front_mut().ok_or(Malformed)?;
-        fetch.missing = fetch.missing.checked_sub(payload.len()).ok_or(Malformed)?;
-        fetch.landing.room.take(payload.len()).fill(payload);
-        if let Some(fetch) = fetches.pop_front_if(|fetch| fetch.missing == 0) {
-            self.finish(fetch.landing, Outcome::Received(fetch.received));
-        }
-        Ok(())
-    }
-
     #[inline(always)]
     fn match_posted(&mut self, message: Message) -> Option<Landing> {
         let Message { source, envelope: Envelope { class, tag, .. }, length } = message;
@@ -300,7 +279,7 @@ impl Protocol {
                 self.store(message, bytes[..message.length].into(), landing)
             }
             Body::Copied(bytes) => self.store(message, bytes[..].into(), landing),
-            Body::Announced(announcement) => self.fetch(message, announcement.send, landing),
+            Body::Announced(announcement) => self.bring_in(message, *announcement, landing),
         }
     }
 
@@ -311,18 +290,8 @@ impl Protocol {
         self.finish(landing, Outcome::Received(received));
     }
 
-    fn fetch(&mut self, message: Message, send: u32, landing: Landing) {
-        if let Some(failure) = self.peers[message.source].failure {
-            return self.finish(landing, Outcome::Failed(failure));
-        }
-        let missing = landing.room.len().min(message.length);
-        let received = Received { message, offset: landing.offset, stored: missing };
-        self.peers[message.source].fetches.push_back(Fetch { landing, missing, received });
-        self.owe(message.source, Owed::Control(Header::fetch(send, missing)));
-    }
-
     #[inline(always)]
-    fn finish(&mut self, landing: Landing, outcome: Outcome) {
+    pub(super) fn finish(&mut self, landing: Landing, outcome: Outcome) {
         if let Some(token) = landing.token {
             self.complete(token, outcome);
         }
@@ -362,20 +331,6 @@ impl Protocol {
             self.posted.all().flat_map(|posted| posted.remove_from(source)).collect();
         for receive in failed {
             self.end_receive(receive, Outcome::Failed(failure));
-        }
-    }
-
-    /// Makes sure that nothing more is written to a caller's buffer.
-    pub(in crate::raw) fn abandon_receives(&mut self) {
-        self.posted = Default::default();
-        for fetch in self.peers.fetches_mut() {
-            fetch.landing = Landing::whole(Room::NONE, None);
-        }
-    }
-
-    pub(super) fn fail_fetches(&mut self, failure: Failure) {
-        for fetch in mem::take(&mut self.peers[failure.peer].fetches) {
-            self.finish(fetch.landing, Outcome::Failed(failure));
         }
     }
 }

@@ -1,9 +1,9 @@
 //! The sender's side: whole messages when they fit a frame, otherwise announce, then stream.
 
-use super::{Malformed, Protocol, Transmit, Wire};
+use super::{COPY_LIMIT, Loan, Malformed, Protocol, Transmit, Wire};
 use crate::{
     raw::{
-        Cause, Envelope, Failure, Mode, Offer, Outcome, Peer, QueueId, Result, Sent, Token,
+        Cause, Envelope, Failure, Mode, Offer, Outcome, Peer, QueueId, Result, Route, Sent, Token,
         frame::{Announcement, Header, Kind, Verdict},
     },
     sys::span::Span,
@@ -17,15 +17,18 @@ pub(super) struct Outgoing {
     bytes: Source,
     mode: Mode,
     stage: Stage,
+    /// The region from which the receiver may pull the bytes.
+    loan: Option<Loan>,
 }
 
-enum Source {
+/// The bytes of a send or a put.
+pub(in crate::raw) enum Source {
     Lent(Span<'static>),
     Copied(Box<[u8]>),
 }
 
 impl Source {
-    fn span(&self) -> Span<'_> {
+    pub(super) fn span(&self) -> Span<'_> {
         match self {
             Source::Lent(span) => *span,
             Source::Copied(bytes) => bytes[..].into(),
@@ -65,6 +68,7 @@ impl Outgoing {
             bytes: Source::Lent(Span::EMPTY),
             mode: Mode::Delivered,
             stage: Stage::ForQueue(queue),
+            loan: None,
         }
     }
 
@@ -76,6 +80,10 @@ impl Outgoing {
     fn wants_receipt(&self) -> bool {
         self.mode == Mode::Delivered
     }
+}
+
+fn is_worth_lending(route: Route, length: usize) -> bool {
+    route == Route::Card && length > COPY_LIMIT
 }
 
 impl Protocol {
@@ -114,8 +122,17 @@ impl Protocol {
                 Transmit::Busy => {}
             }
         }
+        let loan =
+            is_worth_lending(peer.contact.route, bytes.len()).then(|| wire.lend(bytes)).flatten();
         let (token, bytes) = (Some(token), Source::Lent(bytes));
-        let id = self.sends.insert(Outgoing { peer: to, token, bytes, mode, stage: Stage::Queued });
+        let id = self.sends.insert(Outgoing {
+            peer: to,
+            token,
+            bytes,
+            mode,
+            stage: Stage::Queued,
+            loan,
+        });
         let frame = if is_eager { Owed::Eager } else { Owed::Announce };
         self.owe(to, frame(id, envelope));
         self.flush_backlog(wire, to);
@@ -128,8 +145,11 @@ impl Protocol {
             return false;
         };
         send.bytes = Source::Copied(send.bytes.span().to_boxed());
-        if let Some(token) = send.token.take() {
-            self.complete(token, Outcome::Sent);
+        match (send.loan.take(), send.token.take()) {
+            // A pull that comes too late fails, and its receiver then fetches the copy.
+            (Some(loan), token) => self.recalls.push((loan, token)),
+            (None, Some(token)) => self.complete(token, Outcome::Sent),
+            (None, None) => {}
         }
         true
     }
@@ -148,7 +168,7 @@ impl Protocol {
         }
     }
 
-    fn list(&mut self, peer: Peer) {
+    pub(super) fn list(&mut self, peer: Peer) {
         if !std::mem::replace(&mut self.peers[peer].listed, true) {
             self.owed.push(peer);
         }
@@ -160,10 +180,13 @@ impl Protocol {
         let mut moved = false;
         for at in (0..self.owed.len()).rev() {
             let peer = self.owed[at];
+            moved |= self.flush_pulls(wire, peer);
+            moved |= self.flush_lane(wire, peer);
+            moved |= self.flush_gets(wire, peer);
             moved |= self.flush_backlog(wire, peer);
             moved |= self.flush_streams(wire, peer);
             let state = &mut self.peers[peer];
-            if state.backlog.is_empty() && state.streams.is_empty() {
+            if !state.is_owed() {
                 state.listed = false;
                 self.owed.swap_remove(at);
             }
@@ -198,9 +221,10 @@ impl Protocol {
             }
             Owed::Announce(id, envelope) => {
                 let (send, header) = (&mut self.sends[id], Header::new(Kind::Announce, envelope));
-                let length = send.bytes.span().len();
-                let payload = Announcement { send: id as u32, length }.to_bytes();
-                let taken = wire.transmit(to, header, payload[..].into(), None) != Transmit::Busy;
+                let (length, loan) = (send.bytes.span().len(), send.loan.map(|loan| loan.key));
+                let payload = Announcement::new(id as u32, length, loan).to_bytes();
+                let taken = send.loan.is_none_or(|loan| wire.is_ready(loan))
+                    && wire.transmit(to, header, payload[..].into(), None) != Transmit::Busy;
                 if taken {
                     send.stage = Stage::Announced;
                 }
@@ -259,10 +283,31 @@ impl Protocol {
         if send.stage != Stage::Announced || header.tag > send.bytes.span().len() as u64 {
             return Err(Malformed);
         }
-        send.stage = Stage::Streaming { sent: 0, wanted: header.tag as usize };
+        let (wanted, loan) = (header.tag as usize, send.loan.take());
+        send.stage = Stage::Streaming { sent: 0, wanted };
+        self.recalls.extend(loan.map(|loan| (loan, None)));
+        if is_worth_lending(self.peers[source].contact.route, wanted) {
+            self.ledger.count_bounced(wanted);
+        }
         self.peers[source].streams.push_back(header.data() as usize);
         self.list(source);
         Ok(())
+    }
+
+    pub(super) fn on_send_pulled(&mut self, source: Peer, header: Header) -> Result<(), Malformed> {
+        if self.named_send(source, header)?.stage != Stage::Announced {
+            return Err(Malformed);
+        }
+        self.end_send(header.data() as usize, Outcome::Sent);
+        Ok(())
+    }
+
+    fn end_send(&mut self, id: usize, outcome: Outcome) {
+        let Outgoing { token, loan, .. } = self.sends.remove(id);
+        self.recalls.extend(loan.map(|loan| (loan, None)));
+        if let Some(token) = token {
+            self.complete(token, outcome);
+        }
     }
 
     pub(super) fn on_receipt(&mut self, source: Peer, header: Header) -> Result<(), Malformed> {
@@ -278,22 +323,16 @@ impl Protocol {
         } else {
             return Err(Malformed);
         };
-        if let Some(token) = self.sends.remove(id).token {
-            self.complete(token, outcome);
-        }
+        self.end_send(id, outcome);
         Ok(())
     }
 
     pub(super) fn fail_sends(&mut self, failure: Failure) {
         let state = &mut self.peers[failure.peer];
-        (state.backlog, state.streams, state.undelivered) = Default::default();
-        let mut tokens = Vec::new();
-        self.sends.retain(|_, send| {
-            tokens.extend(send.token.filter(|_| send.peer == failure.peer));
-            send.peer != failure.peer
-        });
-        for token in tokens {
-            self.complete(token, Outcome::Failed(failure));
+        (state.backlog, state.streams, state.undelivered, state.gets) = Default::default();
+        let doomed = self.sends.iter().filter(|(_, send)| send.peer == failure.peer);
+        for id in doomed.map(|(id, _)| id).collect::<Vec<_>>() {
+            self.end_send(id, Outcome::Failed(failure));
         }
     }
 

@@ -4,13 +4,24 @@
 //! of their own. The card stamps a message with its sender's node and context but not its key, so
 //! a sender's first frame is a `Hello` with its whole address.
 
+mod loans;
+mod local;
+mod transfers;
+
 use std::{collections::HashMap, time::Duration};
 
 use slab::Slab;
-use verve_driver::{Backend, Context, Destination, FlowId, Posted, QueueShape, SendError};
+use verve_driver::{
+    Backend, Context, Destination, FlowId, Posted, QueueShape, RegionKey, SendError,
+};
 
+use self::{
+    loans::{Counter, Opened},
+    local::LocalMemory,
+    transfers::{Request, Running},
+};
 use super::{
-    Address, Cause, Error, Offer, Outcome, Peer, QUEUES, QueueId, Result, Token,
+    Address, Cause, Error, Failure, Offer, Outcome, Peer, QUEUES, QueueId, Result, Token,
     frame::{Header, Kind},
     protocol::{Contact, Protocol},
 };
@@ -38,16 +49,24 @@ struct Link {
     introduction: Introduction,
     /// By card queue.
     flows: [Option<FlowId>; QUEUES + 1],
+    memory_flow: Option<FlowId>,
     frames_in_flight: usize,
 }
 
 /// What the driver has taken, and not yet reported on.
+enum Job {
+    Message(InFlight),
+    Transfer(Running),
+    /// The opening or the closing of a region.
+    Region(RegionKey),
+}
+
+/// What a message is, to an endpoint that closes.
 #[derive(Clone, Copy)]
 enum Cargo {
     Hello,
-    /// The caller was told that the message is sent, or a send that it will be told of needs it.
+    /// Any other frame. The peer may be waiting for it.
     Message,
-    Answer,
     Ping,
     ForQueue,
 }
@@ -66,7 +85,15 @@ pub(super) struct Card {
     links: Vec<Link>,
     /// Who has said hello from each node and context.
     senders: HashMap<(u16, u8), Peer>,
-    in_flight: Slab<InFlight>,
+    jobs: Slab<Job>,
+    /// Jobs that the driver could not be given, for the next poll to fail.
+    stillborn: Vec<usize>,
+    unstaged: Vec<Request>,
+    local: LocalMemory,
+    regions: HashMap<RegionKey, Opened>,
+    /// How many of the regions are lent by sends.
+    lent: usize,
+    counters: Vec<Counter>,
     /// For each queue, whether [`Card::poll`] has told of its oldest message.
     noticed: [bool; QUEUES],
     /// Peers that cannot be sent to, for the next poll to report.
@@ -86,12 +113,18 @@ impl Card {
             poller.add(file, WATCH).map_err(Error::system("watch the card"))?;
         }
         Ok(Card {
+            local: LocalMemory::new(&mut context)?,
             context,
             address,
             poller,
             links: Vec::new(),
             senders: HashMap::new(),
-            in_flight: Slab::new(),
+            jobs: Slab::new(),
+            stillborn: Vec::new(),
+            unstaged: Vec::new(),
+            regions: HashMap::new(),
+            lent: 0,
+            counters: Vec::new(),
             noticed: [false; QUEUES],
             doomed: Vec::new(),
             is_gone: false,
@@ -119,7 +152,7 @@ impl Card {
     ) -> bool {
         let cargo = match header.kind() {
             Kind::Ping => Cargo::Ping,
-            Kind::Fetch | Kind::Receipt => Cargo::Answer,
+
             _ => Cargo::Message,
         };
         self.introduce(to) != Introduction::Unsent
@@ -142,16 +175,19 @@ impl Card {
         if taken { Offer::Taken } else { Offer::Busy }
     }
 
+    fn link(&mut self, peer: Peer) -> &mut Link {
+        self.links.resize_with(self.links.len().max(peer.index() + 1), Link::default);
+        &mut self.links[peer.index()]
+    }
+
     fn introduce(&mut self, to: &Contact) -> Introduction {
-        let at = to.peer.index();
-        self.links.resize_with(self.links.len().max(at + 1), Link::default);
-        if self.links[at].introduction == Introduction::Unsent {
+        if self.link(to.peer).introduction == Introduction::Unsent {
             let (header, address) = (Header::bare(Kind::Hello), self.address.to_bytes());
             if self.post_frame(to, header, address[..].into(), Cargo::Hello, None) {
-                self.links[at].introduction = Introduction::InFlight;
+                self.link(to.peer).introduction = Introduction::InFlight;
             }
         }
-        self.links[at].introduction
+        self.link(to.peer).introduction
     }
 
     fn post_frame(
@@ -178,12 +214,14 @@ impl Card {
         cargo: Cargo,
         token: Option<Token>,
     ) -> bool {
-        let cookie = self.in_flight.vacant_key() as u64;
+        let cookie = self.jobs.vacant_key() as u64;
         let posted = self.flow(to, queue).and_then(|flow| {
             self.context.send(flow, &[&self.buffer[..length]], cookie).map_err(|_| Cause::Card)
         });
         match posted {
-            Ok(Posted::Yes) => _ = self.in_flight.insert(InFlight { peer: to.peer, cargo, token }),
+            Ok(Posted::Yes) => {
+                _ = self.jobs.insert(Job::Message(InFlight { peer: to.peer, cargo, token }))
+            }
             Ok(Posted::FlowBusy | Posted::RingFull) => {}
             Err(cause) => self.doomed.push((to.peer, cause)),
         }
@@ -205,13 +243,18 @@ impl Card {
     #[inline(never)]
     pub(super) fn poll(&mut self, protocol: &mut Protocol) -> bool {
         let mut moved = self.take_frames(protocol);
-        while let Some(sent) = self.context.poll_sent() {
-            // What was in flight when the card went has been failed already.
-            if let Some(flight) = self.in_flight.try_remove(sent.cookie as usize) {
-                self.settle(flight, sent.result.map_err(cause_of), protocol);
-            }
+        while !self.is_gone
+            && let Some(sent) = self.context.poll_sent()
+        {
+            self.end_request(sent.cookie as usize, sent.result.map_err(cause_of), protocol);
             moved = true;
         }
+        for (loan, token) in protocol.recalls.drain(..) {
+            self.recall(loan, token);
+        }
+        moved |= self.fail_impossible_jobs(protocol);
+        moved |= !self.unstaged.is_empty() && self.stage_requests();
+        moved |= self.read_counts();
         for (peer, cause) in self.doomed.drain(..) {
             protocol.lose(peer, cause);
             moved = true;
@@ -257,6 +300,39 @@ impl Card {
         true
     }
 
+    fn end_request(&mut self, id: usize, result: Result<(), Cause>, protocol: &mut Protocol) {
+        if let Job::Transfer(running) = &mut self.jobs[id]
+            && !running.note(result)
+        {
+            return;
+        }
+        match self.jobs.remove(id) {
+            Job::Message(flight) => self.settle(flight, result, protocol),
+            Job::Transfer(running) => self.end_transfer(running, protocol),
+            Job::Region(key) => self.on_region_set(key, protocol),
+        }
+    }
+
+    /// True if there were any.
+    fn fail_impossible_jobs(&mut self, protocol: &mut Protocol) -> bool {
+        let (mut failed, mut cause) = (std::mem::take(&mut self.stillborn), Cause::NodeUnreachable);
+        if self.is_gone {
+            (failed, cause) = (self.jobs.iter().map(|(id, _)| id).collect(), Cause::ServiceGone);
+        }
+        for &id in &failed {
+            while self.jobs.contains(id) {
+                self.end_request(id, Err(cause), protocol);
+            }
+        }
+        !failed.is_empty()
+    }
+
+    /// Gives up a peer, after taking the frames that it had sent.
+    fn lose(&mut self, peer: Peer, cause: Cause, protocol: &mut Protocol) -> Failure {
+        self.take_frames(protocol);
+        protocol.lose(peer, cause)
+    }
+
     fn settle(&mut self, flight: InFlight, result: Result<(), Cause>, protocol: &mut Protocol) {
         let InFlight { peer, cargo, token } = flight;
         let link = &mut self.links[peer.index()];
@@ -269,10 +345,7 @@ impl Card {
             (Err(cause @ Cause::MessageTooLong), Cargo::ForQueue) => {
                 Outcome::Failed(protocol.peers.failure(peer, cause))
             }
-            (Err(cause), _) => {
-                self.take_frames(protocol);
-                Outcome::Failed(protocol.lose(peer, cause))
-            }
+            (Err(cause), _) => Outcome::Failed(self.lose(peer, cause, protocol)),
         };
         if let Some(token) = token {
             protocol.complete(token, outcome);
@@ -288,12 +361,11 @@ impl Card {
         self.is_gone = true;
         self.poller.remove(self.context.interrupt());
         self.context.lifeline().inspect(|lifeline| self.poller.remove(lifeline));
-        for flight in std::mem::take(&mut self.in_flight).drain() {
-            self.settle(flight, Err(Cause::ServiceGone), protocol);
-        }
+        self.unstaged.clear();
         for peer in protocol.peers.by_card() {
             protocol.lose(peer, Cause::ServiceGone);
         }
+        self.fail_impossible_jobs(protocol);
         protocol.break_down(Cause::ServiceGone);
         true
     }
@@ -303,17 +375,20 @@ impl Card {
         self.links.get(peer.index()).is_some_and(|link| link.frames_in_flight > 0)
     }
 
-    /// Whether closing now could lose a message that the caller takes for sent.
+    /// Whether closing now could lose a message that the caller takes for sent, or an answer.
     pub(super) fn holds_messages(&self) -> bool {
-        let is_promised = |flight: &InFlight| {
-            matches!(flight, InFlight { cargo: Cargo::Message, token: None, .. })
+        let is_promised = |job: &Job| {
+            matches!(job, Job::Message(InFlight { cargo: Cargo::Message, token: None, .. }))
         };
-        self.in_flight.iter().any(|(_, flight)| is_promised(flight))
+        self.jobs.iter().any(|(_, job)| is_promised(job))
     }
 
     /// Whether closing now could lose anything that a peer may be waiting for.
     pub(super) fn is_busy(&self) -> bool {
-        self.in_flight.iter().any(|(_, flight)| !matches!(flight.cargo, Cargo::Ping | Cargo::Hello))
+        let is_idle = |job: &Job| {
+            matches!(job, Job::Message(InFlight { cargo: Cargo::Ping | Cargo::Hello, .. }))
+        };
+        !self.jobs.iter().all(|(_, job)| is_idle(job))
     }
 
     /// Asks for an interrupt. Gives the longest time to sleep, if there is one.
@@ -361,6 +436,9 @@ fn cause_of(error: SendError) -> Cause {
         SendError::NoReceiver => Cause::PeerGone,
         SendError::TooLong => Cause::MessageTooLong,
         SendError::Unreachable => Cause::NodeUnreachable,
+        SendError::NoRegion => Cause::NoRegion,
+        SendError::NoRights => Cause::NoRights,
+        SendError::OutOfRange => Cause::OutOfRange,
         SendError::Card(_) => Cause::Card,
     }
 }
