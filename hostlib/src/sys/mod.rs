@@ -2,5 +2,6 @@
 
 pub(crate) mod memory;
 pub(crate) mod poller;
+pub(crate) mod prefetch;
 pub(crate) mod socket;
 pub(crate) mod span;

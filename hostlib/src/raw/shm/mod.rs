@@ -43,6 +43,8 @@ pub(super) struct Shm {
     processes: Vec<(Peer, OwnedFd)>,
     /// Peers found dead, whose last frames have yet to be delivered.
     doomed: Vec<(Peer, Cause)>,
+    /// A frame has been sent since the last poll.
+    in_burst: bool,
     /// [`Shm::check`] is known to have work.
     wants_check: bool,
     /// When a connection had to be put off, until it is time to try again.
@@ -60,6 +62,7 @@ impl Shm {
             strangers: Vec::new(),
             processes: Vec::new(),
             doomed: Vec::new(),
+            in_burst: false,
             wants_check: false,
             congested: None,
             blocked: Vec::new(),
@@ -85,6 +88,9 @@ impl Shm {
         if !link.ring.push(header, payload) {
             self.block(to.peer);
             return false;
+        }
+        if std::mem::replace(&mut self.in_burst, true) {
+            link.ring.prepare_for_more(payload.len());
         }
         if link.ring.reader_sleeps().lower() {
             socket::knock(&link.socket);
@@ -118,9 +124,10 @@ impl Shm {
     /// Delivers the frames that have come. True if there were any, or if room has come free.
     #[inline(always)]
     pub(super) fn poll(&mut self, protocol: &mut Protocol) -> bool {
+        self.in_burst = false;
         let mut moved = !self.blocked.is_empty() && self.unblock();
         for link in &mut self.inbound {
-            if !link.ring.is_empty() {
+            if link.ring.has_frame() {
                 match link.drain(protocol) {
                     Ok(()) => moved = true,
                     Err(Corrupt) => self.doomed.push((link.peer, Cause::Protocol)),

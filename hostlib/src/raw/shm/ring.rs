@@ -25,12 +25,20 @@ use crate::{
     raw::frame::Header,
     sys::{
         memory::SharedMemory,
+        prefetch,
         span::{Room, Span},
     },
 };
 
 const LINE: usize = 64;
 const INLINE: usize = LINE - Header::SIZE;
+
+/// How many frames ahead a writer in a burst takes lines. Any nearer, the reader is polling them.
+const LEAD: u32 = 2;
+/// The most lines of a payload that are prefetched. More slow a long copy down.
+const PREFETCHED_LINES: u32 = 8;
+/// For how many polls after a frame the reader expects another like it.
+const EXPECTANT_POLLS: u32 = 256;
 
 // The ring's part of a header's control word.
 const LENGTH_SHIFT: u32 = 16;
@@ -136,8 +144,15 @@ impl Ring {
     }
 
     #[inline]
-    fn slot(&self) -> *mut u8 {
-        self.line(self.cursor.slots & (self.geometry.slots - 1))
+    fn slot(&self, ahead: u32) -> *mut u8 {
+        self.line(self.cursor.slots.wrapping_add(ahead) & (self.geometry.slots - 1))
+    }
+
+    /// The line of the data area that is so many after the cursor.
+    #[inline]
+    fn data_line(&self, ahead: u32) -> *mut u8 {
+        let offset = self.cursor.data.wrapping_add(ahead * LINE as u32) & (self.geometry.data - 1);
+        self.line(self.geometry.slots).wrapping_add(offset as usize)
     }
 
     /// The mark of a slot written in this lap. Fresh memory bears the other one.
@@ -149,7 +164,7 @@ impl Ring {
     /// The next frame's place, which lies within the mapping. `None` if no frame is that long.
     #[inline]
     fn place(&self, length: usize) -> Option<Place> {
-        let slot = self.slot();
+        let slot = self.slot(0);
         let mut after = Cursor { slots: self.cursor.slots.wrapping_add(1), ..self.cursor };
         let start = if length <= INLINE {
             slot.wrapping_add(Header::SIZE)
@@ -167,6 +182,12 @@ impl Ring {
         };
         Some(Place { slot, payload: ptr::slice_from_raw_parts_mut(start, length), after })
     }
+}
+
+/// How many lines of the data area a payload takes.
+#[inline]
+fn data_lines(length: usize) -> u32 {
+    if length <= INLINE { 0 } else { length.div_ceil(LINE) as u32 }
 }
 
 /// The sending end.
@@ -207,6 +228,18 @@ impl Writer {
         true
     }
 
+    /// Takes the lines of a later frame of this length from the reader's cache, where each store
+    /// would otherwise have to wait for its own. A lone frame is better without: the reader looks
+    /// at the next slot before it hands a frame on, and would then wait for that line.
+    #[inline]
+    pub(super) fn prepare_for_more(&self, length: usize) {
+        prefetch::to_write(self.ring.slot(LEAD));
+        let lines = data_lines(length);
+        for line in 0..lines.min(PREFETCHED_LINES) {
+            prefetch::to_write(self.ring.data_line(LEAD * lines + line));
+        }
+    }
+
     /// Learns how far the reader has got. True if that is further than was known.
     #[inline]
     pub(super) fn catch_up(&mut self) -> bool {
@@ -235,30 +268,42 @@ impl Writer {
 pub(super) struct Corrupt;
 
 /// The receiving end.
-pub(super) struct Reader(Ring);
+pub(super) struct Reader {
+    ring: Ring,
+    /// How many lines of data the last frame had, and for how many more polls that matters.
+    expected_lines: u32,
+    expectant_polls: u32,
+}
 
 impl Reader {
     pub(super) fn open(file: &OwnedFd, geometry: Geometry) -> io::Result<Reader> {
         let memory = SharedMemory::map(file, geometry.size())?;
-        Ok(Reader(Ring { memory, geometry, cursor: Cursor::default() }))
+        let ring = Ring { memory, geometry, cursor: Cursor::default() };
+        Ok(Reader { ring, expected_lines: 0, expectant_polls: 0 })
     }
 
     /// How many frames the ring holds at most.
     #[inline]
     pub(super) fn capacity(&self) -> u32 {
-        self.0.geometry.slots
+        self.ring.geometry.slots
     }
 
     #[inline]
     fn control_word(&self) -> Option<u64> {
         // SAFETY: the slot is in the mapping and aligned, and its first word is only used atomically.
-        let control = unsafe { AtomicU64::from_ptr(self.0.slot().cast()) }.load(Acquire);
-        (control & LAP == self.0.lap()).then_some(control)
+        let control = unsafe { AtomicU64::from_ptr(self.ring.slot(0).cast()) }.load(Acquire);
+        (control & LAP == self.ring.lap()).then_some(control)
     }
 
+    /// Polls the next slot. For a while it also polls the lines that a frame like the last would
+    /// fill, so that they cross from the writer's core beside the slot and not after it.
     #[inline]
-    pub(super) fn is_empty(&self) -> bool {
-        self.control_word().is_none()
+    pub(super) fn has_frame(&mut self) -> bool {
+        if self.expectant_polls > 0 {
+            self.expectant_polls -= 1;
+            (0..self.expected_lines).for_each(|line| prefetch::to_read(self.ring.data_line(line)));
+        }
+        self.control_word().is_some()
     }
 
     /// Lends the oldest frame to `read` and frees its room. False if there is none.
@@ -266,23 +311,26 @@ impl Reader {
     pub(super) fn pop(&mut self, read: impl FnOnce(Header, Span<'_>)) -> Result<bool, Corrupt> {
         let Some(control) = self.control_word() else { return Ok(false) };
         let place =
-            self.0.place((control >> LENGTH_SHIFT & LENGTH_MASK) as usize).ok_or(Corrupt)?;
+            self.ring.place((control >> LENGTH_SHIFT & LENGTH_MASK) as usize).ok_or(Corrupt)?;
         // SAFETY: the place is in the mapping and aligned, and stays mapped while `read` runs.
         let (tag, payload) =
             unsafe { (place.slot.cast::<u64>().add(1).read(), Span::new(place.payload)) };
         read(Header { control, tag }, payload);
-        self.0.cursor = place.after;
-        self.0.control().consumed.0.store(place.after.pack(), Release);
+        self.expected_lines = data_lines(payload.len());
+        let is_short = (1..=PREFETCHED_LINES).contains(&self.expected_lines);
+        self.expectant_polls = if is_short { EXPECTANT_POLLS } else { 0 };
+        self.ring.cursor = place.after;
+        self.ring.control().consumed.0.store(place.after.pack(), Release);
         Ok(true)
     }
 
     pub(super) fn reader_sleeps(&self) -> &Flag {
-        &self.0.control().reader_sleeps.0
+        &self.ring.control().reader_sleeps.0
     }
 
     #[inline]
     pub(super) fn writer_sleeps(&self) -> &Flag {
-        &self.0.control().writer_sleeps.0
+        &self.ring.control().writer_sleeps.0
     }
 }
 
@@ -300,7 +348,7 @@ mod tests {
         let (mut writer, file) = Writer::create(TINY).unwrap();
         let mut reader = Reader::open(&file, TINY).unwrap();
         let start = Cursor { slots: 16u32.wrapping_neg(), data: 4096u32.wrapping_neg() };
-        (writer.ring.cursor, writer.consumed, reader.0.cursor) = (start, start, start);
+        (writer.ring.cursor, writer.consumed, reader.ring.cursor) = (start, start, start);
         writer.ring.control().consumed.0.store(start.pack(), Relaxed);
         (writer, reader)
     }
