@@ -3,5 +3,6 @@
 pub(crate) mod exposed;
 pub(crate) mod memory;
 pub(crate) mod poller;
+pub(crate) mod prefetch;
 pub(crate) mod socket;
 pub(crate) mod span;
