@@ -1,6 +1,7 @@
 //! What the whole-system tests share: running the real `verve`, and building MPI programs for it.
 
 pub mod applications;
+pub mod fabtests;
 mod mpi;
 mod run;
 

@@ -73,7 +73,8 @@ fn c_files(source: PathBuf) -> Vec<PathBuf> {
     files.filter(|file| file.extension().is_some_and(|extension| extension == "c")).collect()
 }
 
-fn tools() -> PathBuf {
+/// The folder that `scripts/install` fills.
+pub(crate) fn tools() -> PathBuf {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let cache = || variable("XDG_CACHE_HOME").unwrap_or(env::home_dir().unwrap().join(".cache"));
     variable("VERVE_TOOLS").unwrap_or_else(|| cache().join("verve"))
