@@ -4,6 +4,7 @@ use std::net::Ipv4Addr;
 use std::path::Path;
 
 use verve_spec::Layout;
+use verve_spec::remote::*;
 use verve_spec::rings::*;
 use verve_spec::wire::*;
 
@@ -106,6 +107,64 @@ fn marks_have_these_bits() {
         Completion { token: 0x1234, status: Status::Unreachable, index: 1 }.pack(),
         0x0001_0000_000a_1234
     );
+}
+
+#[test]
+fn remote_memory_has_these_bytes() {
+    let target = Target { offset: 0x12_3456_789a, region: 0xbc, generation: 0xdef0 };
+    let extent = Extent { remaining: 0x0102_0304, ticket: 0x25, serial: 0x200_0001 };
+    let body = bytes(&["9a78563412bcf0de", "0403020165000080"]);
+    assert_eq!(Access { target, extent }.to_bytes()[..], body);
+    assert_eq!(Access::from_body(&body), Access { target, extent });
+    assert_eq!(AtomicSetup { op: AtomicOp::BitXor, fetch: true }.pack(), 0x1b);
+    let region =
+        RegionSetup { bytes: 0x80_0000_0001, readable: true, writable: false, counted: true };
+    assert_eq!(region.pack(), 0x0580_0000_0001);
+    assert_eq!(RegionSetup { writable: true, ..Default::default() }.pack(), 0x0200_0000_0000);
+}
+
+#[test]
+fn reply_has_these_bytes() {
+    let header =
+        TransportHeader { kind: PacketKind::Reply, response: true, psn: 9, ..Default::default() };
+    let body = bytes(&["0010000000000000", "0100000041000000", "ab"]);
+    let envelope = Envelope { length: 17, context: 7, ..Envelope::default() };
+    let after_udp = bytes(&[
+        "9102030004030201090000000000",     // transport
+        "0000000011000700",                 // envelope
+        "00100000000000000100000041000000", // access
+        "ab000000",                         // data
+    ]);
+    let frame = packet(header, envelope, &body).to_frame();
+    assert_eq!(frame[TRANSPORT_AT..frame.len() - CRC_BYTES], after_udp);
+    assert_eq!(max_segment(1500), 1408);
+}
+
+#[test]
+fn atomics_give_these_values() {
+    use AtomicOp::*;
+    // As 32-bit words these are -2 and 3. As 64-bit words the first is positive and the second negative.
+    let (old, operand) = (0x1_ffff_fffe, 0x8000_0000_0000_0003);
+    for (op, narrow, wide) in [
+        (Read, 0xffff_fffe, old),
+        (Swap, 3, operand),
+        (CompareSwap, 3, old),
+        (Sum, 1, 0x8000_0002_0000_0001),
+        (Product, 0xffff_fffa, 0x5_ffff_fffa),
+        (MinSigned, 0xffff_fffe, operand),
+        (MaxSigned, 3, old),
+        (MinUnsigned, 3, old),
+        (MaxUnsigned, 0xffff_fffe, operand),
+        (BitAnd, 2, 2),
+        (BitOr, 0xffff_ffff, 0x8000_0001_ffff_ffff),
+        (BitXor, 0xffff_fffd, 0x8000_0001_ffff_fffd),
+        (LogicalAnd, 1, 1),
+        (LogicalOr, 1, 1),
+        (LogicalXor, 0, 0),
+    ] {
+        let results = [4, 8].map(|bytes| op.apply(bytes, old, operand, 0xffff_fffe));
+        assert_eq!(results, [narrow, wide], "{op:?}");
+    }
 }
 
 #[test]

@@ -208,7 +208,7 @@ fn bad_commands_complete_and_send_nothing(kind: CardKind) {
     }
     let opcode_at = process.next_command_at() + COMMAND_HEADER_AT;
     process.prepare(to, b"unknown opcode");
-    process.memory.write(opcode_at, &[0xd]);
+    process.memory.write(opcode_at, &[0xf]);
     process.send(to, b"good");
     assert_eq!(process.statuses(), [BadCommand]);
     assert_eq!(peer.numbers(), [0], "a bad command uses no sequence number");

@@ -86,7 +86,7 @@ fn malformed_and_misaddressed_packets_are_strays(kind: CardKind) {
         ("jumbo", changed(good.to_frame(), |frame| frame.resize(9000, 0))),
         ("no envelope", changed(good.to_frame(), |frame| frame.truncate(MIN_FRAME_BYTES))),
         ("long void", changed(void.to_frame(), |frame| frame.resize(64, 0))),
-        ("unknown kind", changed(good.to_frame(), |frame| frame[TRANSPORT_AT] |= 0x80)),
+        ("unknown kind", changed(good.to_frame(), |frame| frame[TRANSPORT_AT] |= 0xf0)),
         ("no kind", with_header(TransportHeader { kind: PacketKind::Invalid, ..good.header })),
         ("version", with_header(TransportHeader { version: WIRE_VERSION + 1, ..good.header })),
         ("states more", with_length(9)),

@@ -43,6 +43,7 @@ mod pairs;
 mod queues;
 mod receiver;
 mod registers;
+mod remote;
 mod rig;
 mod sender;
 mod traffic;

@@ -42,6 +42,7 @@ fn settings_read_back(kind: CardKind) {
     node.write(RETRY, retry);
     assert_eq!((node.read(POSITION), node.read(RETRY)), (position, retry));
     assert!(node.read(CARD_SWITCH).enabled);
+    assert_eq!(node.read(SEGMENT), MAX_PAYLOAD as u32);
     assert_eq!(node.read(INCARNATION), FIRST_LIFE);
     let own = [OWN_IP, OWN_MAC_LOW, OWN_MAC_HIGH].map(|register| node.read(register));
     assert_eq!(own, station(0).to_registers());
@@ -52,12 +53,12 @@ fn gaps_ignore_writes_and_read_as_zero(kind: CardKind) {
     let (node, mut process, mut peer) = card_and_peer(kind);
     let after_counters = COUNTER_HIGH.at(COUNTERS - 1).offset() + 4;
     let gaps =
-        [0x24, 0xfc, after_counters, 0x808, 0x1058, 0x1800, 0x2800, 0x401c, 0x8400, 0x9008, 0xfffc];
+        [0x28, 0xfc, after_counters, 0x808, 0x1058, 0x1800, 0x2800, 0x401c, 0x8400, 0x9008, 0xfffc];
     for offset in gaps {
         node.cluster().write_bar(0, CONTROL_BAR, offset, &[0xfe; 4]);
         assert_eq!(node.read_at(CONTROL_BAR, offset), 0, "at {offset:#x}");
     }
-    for offset in [0x10, 0x1c, 0x60, 0x7c, 0xc0, 0x100, 0x1000, 0xfffc] {
+    for offset in [0x18, 0x1c, 0x60, 0x7c, 0xc0, 0x100, 0x1000, 0xfffc] {
         process.write_page(offset, &[0xfe; 4]);
         assert_eq!(node.read_at(DOORBELL_BAR, 2 * DOORBELL_PAGE_BYTES + offset), 0);
     }

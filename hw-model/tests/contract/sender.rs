@@ -108,12 +108,10 @@ fn payload_is_not_read_after_its_completion(kind: CardKind) {
         node.run(delay);
         peer.accept(0, 39);
         let mut completed = 0;
-        let all_complete = (0..100_000).any(|_| {
-            node.run(1);
+        node.run_until("40 completions", || {
             completed += std::iter::from_fn(|| process.poll_completion()).count();
             completed == 40
         });
-        assert!(all_complete, "{completed} completed");
         node.cluster().unmap(0, process.iova(0), 1);
         node.settle();
         assert_eq!(

@@ -5,6 +5,7 @@
 
 mod peer;
 mod process;
+mod remote;
 
 use std::cell::{RefCell, RefMut};
 use std::rc::Rc;
@@ -12,6 +13,7 @@ use std::rc::Rc;
 pub use macro_rules_attribute::apply;
 pub use peer::{Answer, Peer, Seen};
 pub use process::{Process, Slot, Target, WINDOW_BYTES};
+pub use remote::{EVERYTHING, Guarded, Region, Request};
 pub use verve_model::{CardKind, Event, station};
 use verve_model::{Cluster, Record};
 pub use verve_spec::Layout;
@@ -19,6 +21,7 @@ use verve_spec::Register;
 pub use verve_spec::control::*;
 pub use verve_spec::doorbell::*;
 pub use verve_spec::limits::*;
+pub use verve_spec::remote::{Target as Place, *};
 pub use verve_spec::rings::Status::*;
 pub use verve_spec::rings::*;
 pub use verve_spec::wire::*;
@@ -112,6 +115,7 @@ impl Node {
         }
         self.write(INCARNATION, incarnation);
         self.write(RETRY, PATIENT);
+        self.write(SEGMENT, MAX_PAYLOAD as u32);
         (0..FABRIC_NODES.into()).for_each(|node| self.set_peer(node, station(node)));
         self.cluster().enable_interrupts(self.id);
         self.write(CARD_SWITCH, Switch { enabled: true });
@@ -217,6 +221,16 @@ impl Node {
         events
             .filter(|event| matches!(event, Event::DmaRead { .. } | Event::DmaWrite { .. }))
             .collect()
+    }
+
+    /// Runs cycle by cycle, and stops as soon as `done`.
+    #[track_caller]
+    pub fn run_until(&self, what: &str, mut done: impl FnMut() -> bool) {
+        let came = (0..200_000).any(|_| {
+            self.run(1);
+            done()
+        });
+        assert!(came, "waited in vain for {what}");
     }
 
     /// The frames that the card has sent since `mark`, and when.

@@ -25,11 +25,13 @@ pub struct Seen {
     pub cycle: u64,
     pub number: i32,
     pub header: TransportHeader,
+    pub envelope: Envelope,
     pub payload: Vec<u8>,
 }
 
+/// Plays the connections for requests, or those for [responses](Peer::responses).
 pub struct Peer {
-    card: Node,
+    pub card: Node,
     pub id: u16,
     pub incarnation: u32,
     /// The context that its messages come from.
@@ -38,13 +40,28 @@ pub struct Peer {
     pub next: i32,
     /// The incarnation that its answers echo.
     pub echo: u32,
+    response: bool,
     mark: usize,
 }
 
 impl Peer {
     pub fn new(card: &Node, id: u16) -> Self {
         let (card, mark) = (card.clone(), card.mark());
-        Self { card, id, incarnation: u32::MAX, context: 9, next: 0, echo: FIRST_LIFE, mark }
+        Self {
+            card,
+            id,
+            incarnation: u32::MAX,
+            context: 9,
+            next: 0,
+            echo: FIRST_LIFE,
+            response: false,
+            mark,
+        }
+    }
+
+    /// The same node's ends of the connections for responses, before either has been used.
+    pub fn responses(&self) -> Self {
+        Self { response: true, ..Self::new(&self.card, self.id) }
     }
 
     /// A queue of this node, which exists only in the script.
@@ -61,6 +78,7 @@ impl Peer {
             node,
             incarnation,
             psn,
+            response: self.response,
             ..Default::default()
         };
         let (source, destination) = (station(self.id.into()), station(self.card.id));
@@ -94,9 +112,15 @@ impl Peer {
     #[track_caller]
     pub fn ask(&mut self, to: Target, payload: &[u8]) -> Status {
         self.send(to, payload);
+        self.verdict()
+    }
+
+    /// The verdict on the packet that was sent last.
+    #[track_caller]
+    pub fn verdict(&mut self) -> Status {
         match self.answers()[..] {
             [.., Answer::Ack(_, last, verdict)] if last == self.next - 1 => verdict,
-            ref answers => panic!("message {} got the answers {answers:?}", self.next - 1),
+            ref answers => panic!("packet {} got the answers {answers:?}", self.next - 1),
         }
     }
 
@@ -123,10 +147,16 @@ impl Peer {
                 .unwrap_or_else(|why| panic!("the card sent a bad frame ({why:?}): {frame:02x?}"));
             assert_eq!(*frame, packet.to_frame(), "the bytes of {:?}", packet.header);
             assert_eq!(packet.source, station(self.card.id));
-            let Packet { header, payload, destination, .. } = packet;
-            let seen =
-                Seen { cycle: *cycle, number: number(header.psn), header, payload: payload.into() };
-            (destination.ip == station(self.id.into()).ip).then_some(seen)
+            let Packet { header, envelope, payload, destination, .. } = packet;
+            let seen = Seen {
+                cycle: *cycle,
+                number: number(header.psn),
+                header,
+                envelope,
+                payload: payload.into(),
+            };
+            let is_ours = destination.ip == station(self.id.into()).ip;
+            (is_ours && header.response == self.response).then_some(seen)
         });
         seen.collect()
     }

@@ -75,6 +75,7 @@ pub struct Process {
     key: u32,
     allocated: usize,
     commands: Ring,
+    counts: Ring,
     completions: Ring,
     queues: [Ring; QUEUES],
 }
@@ -93,6 +94,7 @@ impl Process {
             key: node.new_key(),
             allocated: PAGE_BYTES,
             commands: Ring::default(),
+            counts: Ring::default(),
             completions: Ring::default(),
             queues: Default::default(),
         };
@@ -108,6 +110,7 @@ impl Process {
         node.write(CONTEXT_WINDOW_HIGH.at(number), (start >> 32) as u32);
         process.commands = process.new_ring(entries_log2, LINE_BYTES);
         process.completions = process.new_ring(entries_log2, COMPLETION_BYTES);
+        process.counts = process.new_ring(REGIONS.ilog2() as u8, COUNT_BYTES);
         process.switch_on();
         process
     }
@@ -115,8 +118,11 @@ impl Process {
     /// Switches the context on and places its rings.
     pub fn switch_on(&self) {
         self.node.write(CONTEXT_SWITCH.at(self.context.into()), Switch { enabled: true });
-        for (register, ring) in [(COMMAND_RING, self.commands), (COMPLETION_RING, self.completions)]
-        {
+        for (register, ring) in [
+            (COMMAND_RING, self.commands),
+            (COMPLETION_RING, self.completions),
+            (REGION_COUNTS, self.counts),
+        ] {
             self.write(register, RingSetup { page: ring.page(), entries_log2: ring.entries_log2 });
         }
         self.node.flush();
@@ -151,6 +157,17 @@ impl Process {
         self.allocated = offset + bytes;
         assert!(self.allocated <= WINDOW_BYTES, "the test has filled its window");
         offset
+    }
+
+    pub fn read(&self, offset: usize, length: usize) -> Vec<u8> {
+        let mut bytes = vec![0; length];
+        self.memory.read(offset, &mut bytes);
+        bytes
+    }
+
+    /// The count that the card last wrote for a region.
+    pub fn count(&self, region: Region) -> u64 {
+        self.memory.load(self.counts.start + usize::from(region.number) * COUNT_BYTES)
     }
 
     fn new_ring(&mut self, entries_log2: u8, entry_bytes: usize) -> Ring {
