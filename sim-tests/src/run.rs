@@ -11,12 +11,12 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 use std::{env, fmt, thread};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use serde::Deserialize;
 use tempfile::TempDir;
 
 /// Long enough for any short run on a busy machine: it is there to turn a hang into a failure.
-const PATIENCE: Duration = Duration::from_secs(300);
+const PATIENCE: Duration = Duration::from_secs(240);
 
 /// A file that the workspace builds, such as `verve`, up to date and in this test's profile.
 pub fn built(name: &str) -> PathBuf {
@@ -252,7 +252,10 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        let _ = self.verve.kill();
+        // The process that was started may be a wrapper around `verve`.
+        if matches!(self.verve.try_wait(), Ok(None)) {
+            let _ = kill_process_group(self.pid(), Signal::KILL);
+        }
         let _ = self.verve.wait();
     }
 }

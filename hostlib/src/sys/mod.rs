@@ -1,6 +1,8 @@
 //! Thin layers over memory and the kernel.
 
+pub(crate) mod exposed;
 pub(crate) mod memory;
 pub(crate) mod poller;
+pub(crate) mod prefetch;
 pub(crate) mod socket;
 pub(crate) mod span;
