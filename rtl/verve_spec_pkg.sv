@@ -602,7 +602,7 @@ package verve_spec_pkg;
   // How many of a card's receives can be wild.
   localparam int unsigned WILD_RECEIVES = 64;
 
-  // The wild places that are kept for contexts that hold none, while more than one is on.
+  // The wild places that are kept for contexts that hold none, while another user's context is on.
   localparam int unsigned SPARE_WILD_RECEIVES = 16;
 
   // The highest tickets of each context are the card's own, for the gets that it issues.

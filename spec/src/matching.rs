@@ -24,7 +24,7 @@ constants! {
     CONTEXT_RECEIVES: usize = 1024;
     /// How many of a card's receives can be wild.
     WILD_RECEIVES: usize = 64;
-    /// The wild places that are kept for contexts that hold none, while more than one is on.
+    /// The wild places that are kept for contexts that hold none, while another user's context is on.
     SPARE_WILD_RECEIVES: usize = 16;
     /// The highest tickets of each context are the card's own, for the gets that it issues.
     CARD_TICKETS: usize = 16;

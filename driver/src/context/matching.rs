@@ -64,7 +64,8 @@ pub enum News {
     NoPlace,
     /// It has been taken back.
     Cancelled,
-    /// It could not be taken back. If a message has matched it, the slot has landed.
+    /// The card does not have it. If its post had failed it is cancelled. Otherwise a message has
+    /// matched it, and the slot has landed.
     NotPosted,
     /// The fetch has ended. The slot that announced it has landed, but may not have been read.
     Fetched(Result<(), SendError>),
@@ -75,7 +76,10 @@ pub enum News {
 pub struct Matching {
     /// How many `Unexpected` slots have been released.
     pub seen: u32,
-    posts_in_flight: usize,
+    /// The posts whose news the caller has not taken. It relies on them until then.
+    open_posts: usize,
+    /// One has failed, so each that follows will.
+    failing: bool,
     news: VecDeque<(u16, News)>,
 }
 
@@ -86,7 +90,6 @@ impl Matching {
 
     #[inline]
     pub fn answered(&mut self, receive: u16, opcode: Opcode, status: Status) {
-        self.posts_in_flight -= usize::from(opcode == Opcode::Post);
         let news = match (opcode, status) {
             (Opcode::Post, Status::Accepted) => News::Posted,
             (Opcode::Post, Status::Raced) => News::Raced,
@@ -100,6 +103,16 @@ impl Matching {
     pub fn fetched(&mut self, receive: u16, status: Status) {
         self.news.push_back((receive, News::Fetched(result_of(status))));
     }
+
+    #[inline]
+    fn take(&mut self) -> Option<(u16, News)> {
+        let (receive, news) = self.news.pop_front()?;
+        if matches!(news, News::Posted | News::Raced | News::NoPlace) {
+            self.open_posts -= 1;
+            self.failing = news != News::Posted && self.open_posts > 0;
+        }
+        Some((receive, news))
+    }
 }
 
 impl Context {
@@ -110,11 +123,17 @@ impl Context {
     }
 
     /// Stages a receive. The caller has dealt with every slot that it has released, and keeps at
-    /// most `CONTEXT_RECEIVES` receives whose last news it has not taken.
+    /// most `CONTEXT_RECEIVES` receives whose last news it has not taken. No queue
+    /// with an `Unexpected` slot in it has been closed.
+    ///
+    /// After news of a failed post this is [`Posted::FlowBusy`], until that of every post is taken.
     #[inline]
     pub fn post(&mut self, receive: &Receive) -> Posted {
+        if self.matching.failing {
+            return Posted::FlowBusy;
+        }
         let posted = self.stage_about(receive, Opcode::Post);
-        self.matching.posts_in_flight += usize::from(posted == Posted::Yes);
+        self.matching.open_posts += usize::from(posted == Posted::Yes);
         posted
     }
 
@@ -126,7 +145,7 @@ impl Context {
     /// The next news of a receive, by its name, among what [`Context::poll_sent`] has come across.
     #[inline]
     pub fn take_news(&mut self) -> Option<(u16, News)> {
-        self.matching.news.pop_front()
+        self.matching.take()
     }
 
     /// Writes into the start of an offer where its `bytes` are, in one of this context's regions.
@@ -143,8 +162,7 @@ impl Context {
         if !self.sender.commands.has_room(&request) {
             return Posted::RingFull;
         }
-        let envelope =
-            Envelope { follows: self.matching.posts_in_flight > 0, ..Envelope::default() };
+        let envelope = Envelope { follows: self.matching.open_posts > 0, ..Envelope::default() };
         self.sender.commands.stage(0, envelope, request, Owner::Receive(receive.name, opcode));
         Posted::Yes
     }

@@ -36,6 +36,8 @@ pub(super) struct Context {
     pub receives: Receives,
     /// The gets for matched offers that wait for a ticket.
     pub fetches: VecDeque<Command>,
+    /// When they go on, after a refusal.
+    pub fetches_resume: Option<u64>,
     life: Life,
     in_flight: u16,
     completion_ring: RingSetup,
@@ -154,7 +156,7 @@ impl Context {
         serial: u32,
         can_start: impl FnOnce(&Command) -> bool,
     ) -> Option<Command> {
-        self.fetches.front().filter(|get| can_start(get))?;
+        self.fetches.front().filter(|get| self.fetches_resume.is_none() && can_start(get))?;
         let ticket = self.tickets.spare()?;
         let mut get = self.fetches.pop_front()?;
         let extent = Extent { ticket, serial, ..Access::from_body(&get.body).extent };

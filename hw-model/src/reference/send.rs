@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use verve_spec::Layout;
 use verve_spec::control::Counter;
-use verve_spec::limits::{LINE_BYTES, MAX_PAYLOAD, SERVICE_CONTEXT};
+use verve_spec::limits::{CONTEXTS, FIRST_USER_CONTEXT, LINE_BYTES, MAX_PAYLOAD, SERVICE_CONTEXT};
 use verve_spec::matching::{RECEIVES, SPARE_WILD_RECEIVES, WILD_RECEIVES};
 use verve_spec::remote::{ACCESS_BYTES, Access, LOCAL_AT};
 use verve_spec::rings::{Command, Envelope, INLINE_BYTES, Opcode, Source, Status, word_at};
@@ -15,6 +15,10 @@ use super::dma::Dma;
 use super::registers::Settings;
 use super::tickets::Waiter;
 use super::{HostMemory, ReadFailed, ReferenceCard};
+
+/// The cycles for which fetching rests after a refusal. A get that is looped back would otherwise
+/// be refused again and again with no time passing.
+const FETCH_PAUSE: u64 = 256;
 
 /// A command that has been taken.
 #[derive(Clone, Copy)]
@@ -42,9 +46,9 @@ impl ReferenceCard {
     /// When the next time-out is due. Nothing else happens by itself.
     pub fn deadline(&self) -> Option<u64> {
         let retry = self.settings.retry;
-        let tickets =
-            self.turns.iter().map(|&number| self.contexts[number].tickets.deadline(retry));
-        tickets
+        let contexts = self.turns.iter().map(|&number| &self.contexts[number]);
+        contexts
+            .flat_map(|context| [context.tickets.deadline(retry), context.fetches_resume])
             .chain([self.requests.deadline(retry), self.responder.deadline(&self.settings)])
             .flatten()
             .min()
@@ -160,8 +164,9 @@ impl ReferenceCard {
         let own = &self.contexts[job.context];
         let has_wild_place = || {
             let free = WILD_RECEIVES - all().map(|context| context.receives.wild()).sum::<usize>();
-            let may_take_spare =
-                own.receives.wild() == 0 || all().filter(|context| context.is_on()).count() == 1;
+            let mut users = usize::from(FIRST_USER_CONTEXT)..CONTEXTS;
+            let is_alone = users.all(|user| user == job.context || !self.contexts[user].is_on());
+            let may_take_spare = own.receives.wild() == 0 || is_alone;
             free > if may_take_spare { 0 } else { SPARE_WILD_RECEIVES }
         };
         let has_place = own.places() < RECEIVES - all().map(Context::places).sum::<usize>()
@@ -187,7 +192,7 @@ impl ReferenceCard {
             return Ok(());
         }
         for job in self.requests.hear(answer, now) {
-            self.settle(job, if job.void { Status::BadAddress } else { answer.verdict }, host);
+            self.settle(job, if job.void { Status::BadAddress } else { answer.verdict }, now, host);
         }
         Ok(())
     }
@@ -195,11 +200,12 @@ impl ReferenceCard {
     pub(super) fn time_out(&mut self, now: u64, host: &mut impl HostMemory) {
         let retry = self.settings.retry;
         for job in self.requests.time_out(retry, now, &mut self.counters) {
-            self.settle(job, Status::Unreachable, host);
+            self.settle(job, Status::Unreachable, now, host);
         }
         self.time_out_replies(now);
         for &number in &self.turns {
             let context = &mut self.contexts[number];
+            context.fetches_resume.take_if(|resume| *resume <= now);
             for waiter in context.tickets.time_out(retry, now) {
                 context.complete(
                     waiter,
@@ -211,7 +217,7 @@ impl ReferenceCard {
     }
 
     /// Ends a job that had a sequence number. One that has a ticket completes when that is closed.
-    fn settle(&mut self, job: Job, status: Status, host: &mut impl HostMemory) {
+    fn settle(&mut self, job: Job, status: Status, now: u64, host: &mut impl HostMemory) {
         let Job { context, command, .. } = job;
         let context = &mut self.contexts[context];
         let waits = needs_ticket(&command)
@@ -225,6 +231,7 @@ impl ReferenceCard {
         } else if job.fetch && status == Status::Refused {
             context.settle();
             context.fetches.push_back(command);
+            context.fetches_resume.get_or_insert(now + FETCH_PAUSE);
         } else {
             self.complete(job, status, host);
         }

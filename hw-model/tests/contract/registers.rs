@@ -53,12 +53,12 @@ fn gaps_ignore_writes_and_read_as_zero(kind: CardKind) {
     let (node, mut process, mut peer) = card_and_peer(kind);
     let after_counters = COUNTER_HIGH.at(COUNTERS - 1).offset() + 4;
     let gaps =
-        [0x28, 0xfc, after_counters, 0x808, 0x1058, 0x1800, 0x2800, 0x401c, 0x8400, 0x9008, 0xfffc];
+        [0x28, 0xfc, after_counters, 0x808, 0x105c, 0x1800, 0x2800, 0x401c, 0x8400, 0x9008, 0xfffc];
     for offset in gaps {
         node.cluster().write_bar(0, CONTROL_BAR, offset, &[0xfe; 4]);
         assert_eq!(node.read_at(CONTROL_BAR, offset), 0, "at {offset:#x}");
     }
-    for offset in [0x18, 0x1c, 0x60, 0x7c, 0xc0, 0x100, 0x1000, 0xfffc] {
+    for offset in [0x14, 0x60, 0x7c, 0xc0, 0x100, 0x1000, 0xfffc] {
         process.write_page(offset, &[0xfe; 4]);
         assert_eq!(node.read_at(DOORBELL_BAR, 2 * DOORBELL_PAGE_BYTES + offset), 0);
     }
