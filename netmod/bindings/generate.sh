@@ -9,6 +9,7 @@ bindgen libfabric.h --output "$output" \
     --disable-header-comment \
     --raw-line '//! The C interface of libfabric, generated from its headers by bindings/generate.sh.' \
     --raw-line '#![allow(dead_code, non_camel_case_types, unsafe_code, clippy::undocumented_unsafe_blocks)]' \
+    --raw-line '#![allow(clippy::type_complexity)]' \
     --raw-line 'use std::ffi::*;' \
     --raw-line 'pub type fi_ops_collective = c_void;' \
     --allowlist-var 'typed_.*' \

@@ -20,10 +20,16 @@ pub const OUTWARD: u64 = FI_SEND | FI_READ | FI_WRITE;
 pub const INWARD: u64 = FI_REMOTE_READ | FI_REMOTE_WRITE;
 const REACH: u64 = FI_LOCAL_COMM | FI_REMOTE_COMM;
 const SEND_CAPS: u64 = KINDS | OUTWARD;
-const RECEIVE_CAPS: u64 = KINDS | INWARD | FI_RECV | FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE | FI_RMA_EVENT;
+const RECEIVE_CAPS: u64 =
+    KINDS | INWARD | FI_RECV | FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE | FI_RMA_EVENT;
 const CAPS: u64 = SEND_CAPS | RECEIVE_CAPS | REACH | FI_REMOTE_CQ_DATA;
 
-const MEMORY_ORDER: u64 = FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAW | FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW;
+const MEMORY_ORDER: u64 = FI_ORDER_RMA_RAW
+    | FI_ORDER_RMA_WAW
+    | FI_ORDER_ATOMIC_RAR
+    | FI_ORDER_ATOMIC_RAW
+    | FI_ORDER_ATOMIC_WAR
+    | FI_ORDER_ATOMIC_WAW;
 
 /// A region is memory that exists, and its endpoint chooses its key.
 const MR_MODE: c_int = FI_MR_ALLOCATED | FI_MR_PROV_KEY;
@@ -75,7 +81,8 @@ pub fn offer(api: u32, hints: &Attributes) -> Result<Attributes, Unmet> {
     let caps = caps(hints.caps | hints.tx.caps | hints.rx.caps, can_register);
     let has_memory = caps & MEMORY != 0;
     meet(can_register || !has_memory, c"remote memory without FI_MR_ALLOCATED and FI_MR_PROV_KEY")?;
-    let msg_order = FI_ORDER_SAS | if has_memory { MEMORY_ORDER } else { hints.tx.msg_order | hints.rx.msg_order };
+    let msg_order = FI_ORDER_SAS
+        | if has_memory { MEMORY_ORDER } else { hints.tx.msg_order | hints.rx.msg_order };
     Ok(Attributes {
         caps,
         addr_format: FI_FORMAT_UNSPEC,
@@ -120,7 +127,10 @@ pub fn check(hints: &Attributes) -> Result<(), Unmet> {
 
     meet(tx.op_flags & !SEND_DEFAULTS == 0, c"these default flags for sends")?;
     meet(rx.op_flags & !RECEIVE_DEFAULTS == 0, c"these default flags for receives")?;
-    meet((tx.msg_order | rx.msg_order) & !(FI_ORDER_SAS | MEMORY_ORDER) == 0, c"this message order")?;
+    meet(
+        (tx.msg_order | rx.msg_order) & !(FI_ORDER_SAS | MEMORY_ORDER) == 0,
+        c"this message order",
+    )?;
     meet(tx.comp_order | rx.comp_order == 0, c"ordered completions")?;
     meet(tx.inject_size <= INJECT_LIMIT, c"this inject size")?;
     meet(tx.iov_limit.max(rx.iov_limit) <= IOV_LIMIT, c"buffers in several pieces")?;

@@ -1,5 +1,6 @@
 //! The C interface of libfabric, generated from its headers by bindings/generate.sh.
 #![allow(dead_code, non_camel_case_types, unsafe_code, clippy::undocumented_unsafe_blocks)]
+#![allow(clippy::type_complexity)]
 use std::ffi::*;
 pub type fi_ops_collective = c_void;
 

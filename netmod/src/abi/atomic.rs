@@ -124,7 +124,8 @@ unsafe fn described(
     // SAFETY: the caller's promise.
     unsafe {
         let fi_msg_atomic { msg_iov, iov_count, datatype, op, .. } = *argument(message)?;
-        let values = if op == FI_ATOMIC_READ { array(ptr::null(), 0) } else { only(msg_iov, iov_count)? };
+        let values =
+            if op == FI_ATOMIC_READ { array(ptr::null(), 0) } else { only(msg_iov, iov_count)? };
         operands(datatype, op, values, compares, results)
     }
 }

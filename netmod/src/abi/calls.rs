@@ -70,7 +70,16 @@ pub unsafe fn only<T: Copy>(array: *const T, count: usize) -> Result<T> {
 impl Transfer {
     #[inline]
     pub fn new(kind: u64, peer: fi_addr_t) -> Transfer {
-        Transfer { kind, peer, tag: 0, ignore: 0, data: None, context: 0, flags: None, injected: false }
+        Transfer {
+            kind,
+            peer,
+            tag: 0,
+            ignore: 0,
+            data: None,
+            context: 0,
+            flags: None,
+            injected: false,
+        }
     }
 
     #[inline]
@@ -95,4 +104,3 @@ impl Transfer {
         Transfer { flags: Some(flags), ..transfer }
     }
 }
-

@@ -233,7 +233,9 @@ unsafe extern "C" fn explain(
         FI_ECANCELED => c"the receive was cancelled",
         FI_ENOMSG => c"no message matches",
         // SAFETY: the contract: this is the text that `read_error` gave with the failure.
-        FI_EIO | FI_EACCES | FI_EKEYREJECTED if !err_data.is_null() => unsafe { CStr::from_ptr(err_data.cast()) },
+        FI_EIO | FI_EACCES | FI_EKEYREJECTED if !err_data.is_null() => unsafe {
+            CStr::from_ptr(err_data.cast())
+        },
         _ => c"the operation failed",
     };
     // SAFETY: the contract.

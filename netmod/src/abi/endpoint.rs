@@ -5,14 +5,14 @@ use std::ffi::{c_int, c_void};
 use super::{
     Blank, Table,
     address_vector::AddressVector,
-    argument, atomic, rma,
+    argument, atomic,
     completion_queue::CompletionQueue,
     copy_out,
     counter::Counter,
     domain::Domain,
     object::{Class, close, create, get},
     provider::attributes,
-    status, table, transfer,
+    rma, status, table, transfer,
 };
 use crate::{
     domain::{self, Resource, Sinks},

@@ -6,14 +6,18 @@ use std::{
 };
 
 use super::{
-    argument,
-    Table, calls::pieces,
+    Table, argument,
+    calls::pieces,
     domain::Domain,
     endpoint::Endpoint,
     object::{Class, close, create, get},
     status,
 };
-use crate::{domain, error::{Result, require}, sys::*};
+use crate::{
+    domain,
+    error::{Result, require},
+    sys::*,
+};
 
 struct Region {
     domain: Domain,

@@ -125,12 +125,15 @@ impl Endpoint {
         let batch = Batch { context, results, size, pending: count, failure: None };
         let held = Some(self.held.insert(Held::Batch(batch)));
         for index in 0..count {
-            let place = Place { offset: first.offset.saturating_add((index * size) as u64), ..first };
+            let place =
+                Place { offset: first.offset.saturating_add((index * size) as u64), ..first };
             let (operand, compare) = (values.word(index, size), compares.word(index, size));
             let word = Operation { context: index, held, ..operation };
             match self.engine.atomic(place, Atomic { op, width, operand, compare }, word.into()) {
                 Ok(()) => self.in_flight += 1,
-                Err(raw::Error::Failed(lost)) => self.complete_word(sinks, word, Outcome::Failed(lost)),
+                Err(raw::Error::Failed(lost)) => {
+                    self.complete_word(sinks, word, Outcome::Failed(lost))
+                }
                 // The words differ in nothing that the engine could refuse, so this is the first.
                 Err(error) => return self.refuse(sinks, word, error),
             }
@@ -145,7 +148,8 @@ impl Endpoint {
         match (outcome, batch.results) {
             (Outcome::Failed(failure), _) => batch.failure = batch.failure.or(Some(failure)),
             (Outcome::Fetched(old), Some(results)) => {
-                let slot = ptr::with_exposed_provenance_mut::<u8>(results + word.context * batch.size);
+                let slot =
+                    ptr::with_exposed_provenance_mut::<u8>(results + word.context * batch.size);
                 // SAFETY: the results have a word for each position, and last until the call ends.
                 unsafe { slot.copy_from(old.to_le_bytes().as_ptr(), batch.size) };
             }

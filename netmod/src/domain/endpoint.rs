@@ -1,6 +1,9 @@
 //! An endpoint's bindings and peers, and the way from the engine's completions to libfabric's.
 
-use std::{collections::{HashMap, HashSet}, mem::{Discriminant, discriminant}};
+use std::{
+    collections::{HashMap, HashSet},
+    mem::{Discriminant, discriminant},
+};
 
 use slab::Slab;
 use verve::raw::{
@@ -161,7 +164,8 @@ impl Endpoint {
     /// card fails many operations for one reason.
     #[cold]
     pub(super) fn refusal(&mut self, error: &raw::Error) -> Errno {
-        let cause = if let raw::Error::Failed(failure) = error { Some(failure.cause) } else { None };
+        let cause =
+            if let raw::Error::Failed(failure) = error { Some(failure.cause) } else { None };
         if self.announced.insert(cause.as_ref().map(discriminant)) {
             if cause == Some(raw::Cause::PeerGone) {
                 std::thread::sleep(Self::LAUNCHERS_HEAD_START);

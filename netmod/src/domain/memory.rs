@@ -72,7 +72,8 @@ impl Endpoint {
         let (flags, mut operation, place) = self.start_access(target, transfer, FI_WRITE)?;
         let injected = (flags & FI_INJECT != 0).then(|| buffer.injectable()).transpose()?;
         if transfer.data.is_some() {
-            let envelope = Envelope { class: NOTICES, tag: buffer.0.len() as u64, data: transfer.data };
+            let envelope =
+                Envelope { class: NOTICES, tag: buffer.0.len() as u64, data: transfer.data };
             let notice = Notice { peer: place.peer, envelope };
             operation.held = Some(self.held.insert(Held::Notice(notice)));
         }
@@ -104,7 +105,12 @@ impl Endpoint {
 
     /// Takes the completion of a put, a get, an atomic or a notice.
     #[inline(never)]
-    pub(super) fn complete_access(&mut self, sinks: &mut Sinks, operation: Operation, outcome: Outcome) {
+    pub(super) fn complete_access(
+        &mut self,
+        sinks: &mut Sinks,
+        operation: Operation,
+        outcome: Outcome,
+    ) {
         if operation.flags & FI_REMOTE_WRITE != 0 {
             // Only a lost card fails this receive, and then no notice can come.
             if let Outcome::Received(notice) = outcome {
@@ -139,7 +145,8 @@ impl Endpoint {
     pub(super) fn await_notice(&mut self) {
         let selector = Selector { class: NOTICES, source: None, tag: 0, ignore: u64::MAX };
         // No application has this context, so none can cancel the receive.
-        let operation = Operation { context: usize::MAX, flags: FI_RMA | FI_REMOTE_WRITE, held: None };
+        let operation =
+            Operation { context: usize::MAX, flags: FI_RMA | FI_REMOTE_WRITE, held: None };
         // SAFETY: there are no bytes. A refusal means that the card is lost, which others report.
         _ = unsafe { self.engine.receive(selector, &mut [], operation.into()) };
     }

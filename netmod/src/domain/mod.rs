@@ -17,8 +17,8 @@ use verve::raw::{Address, Sleep};
 
 pub use self::{
     address_vector::AddressVector,
+    atomic::{Atomics, Flavor, Operands},
     completion::{Counter, ERROR_TEXT_LIMIT, Entry, Sinks},
-    atomic::{Atomics, Operands, Flavor},
     endpoint::Endpoint,
     memory::Target,
     region::Region,

@@ -7,7 +7,10 @@ use super::{
     completion::{Entry, Fault, Sinks},
     memory::Notice,
 };
-use crate::{error::{Result, require}, sys::*};
+use crate::{
+    error::{Result, require},
+    sys::*,
+};
 
 /// What an operation needs kept for it.
 pub(super) enum Held {
@@ -53,7 +56,6 @@ impl Operation {
         Entry::bare(self.context, self.flags & !FI_COMPLETION)
     }
 }
-
 
 /// An endpoint's transmitting half, or its receiving half.
 #[derive(Default)]

@@ -82,7 +82,12 @@ impl Transfer {
 
     /// The flags in force on `side`, and the operation that they make.
     #[inline]
-    pub(super) fn start(&self, side: &Side, direction: u64, allowed: u64) -> Result<(u64, Operation)> {
+    pub(super) fn start(
+        &self,
+        side: &Side,
+        direction: u64,
+        allowed: u64,
+    ) -> Result<(u64, Operation)> {
         require(side.open, FI_EOPBADSTATE)?;
         require(self.flags.is_none_or(|flags| flags & !allowed == 0), FI_EBADFLAGS)?;
         let flags = self.flags.unwrap_or(side.defaults) | side.implied;
@@ -250,7 +255,12 @@ impl Endpoint {
 
     /// A lost peer gives an error entry, whether it was lost before the call or after.
     #[cold]
-    pub(super) fn refuse(&mut self, sinks: &mut Sinks, operation: Operation, error: raw::Error) -> Result {
+    pub(super) fn refuse(
+        &mut self,
+        sinks: &mut Sinks,
+        operation: Operation,
+        error: raw::Error,
+    ) -> Result {
         if let raw::Error::Failed(failure) = error {
             self.complete(sinks, operation, Outcome::Failed(failure));
             return Ok(());
