@@ -1,6 +1,6 @@
 # docs/testing.md describes these targets and what they install.
 
-.PHONY: build demo test test-suites lint bench synth check-transport
+.PHONY: build demo test test-vfio test-suites lint bench synth check-transport
 
 build:
 	scripts/install build
@@ -12,9 +12,14 @@ demo:
 	mpicc.openmpi -O2 demo/mandelbrot.c -lm -o target/release/mandelbrot
 	target/release/verve run -n 4 --nodes 2 target/release/mandelbrot
 
-test: lint synth
+test: lint synth test-vfio
 	python3 -m unittest discover --start-directory scripts/synth
 	scripts/isolated cargo test --locked --workspace
+
+test-vfio:
+	scripts/install guest
+	cargo fetch --locked
+	scripts/isolated cargo test --locked --workspace --test vfio -- --nocapture --test-threads 1
 
 test-suites:
 	scripts/install test

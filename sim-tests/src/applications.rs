@@ -17,22 +17,31 @@ pub fn hpcc(fabric: Fabric) {
     assert!(!report.contains("FAILED"), "{report}");
 }
 
-/// Runs LAMMPS's melt example on four ranks, and compares every energy with a run without Verve.
-pub fn lammps_melt(fabric: Fabric) {
-    let melt = ["lmp", "-log", "none", "-in", "/usr/share/lammps/examples/melt/in.melt"];
+/// The command that runs LAMMPS's melt example.
+pub const MELT: [&str; 5] =
+    ["lmp", "-log", "none", "-in", "/usr/share/lammps/examples/melt/in.melt"];
+
+/// What the melt example prints on four ranks without Verve.
+pub fn melt_alone() -> String {
     let mut alone = Command::new(Mpi::OpenMpi4.tool("mpiexec"));
     alone.args(["--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", "4"]);
-    let alone = alone.args(["--mca", "mpi_yield_when_idle", "1"]).args(melt).output().unwrap();
+    let alone = alone.args(["--mca", "mpi_yield_when_idle", "1"]).args(MELT).output().unwrap();
     let alone = String::from_utf8(alone.stdout).unwrap();
     assert_eq!(energies(&alone).len(), 6, "{alone}");
+    alone
+}
 
-    let run = Run::new(4, fabric).args(melt).finish();
+/// Runs the melt example on four ranks, and compares every energy with a run without Verve.
+pub fn lammps_melt(fabric: Fabric) {
+    let alone = melt_alone();
+    let run = Run::new(4, fabric).args(MELT).finish();
     run.assert_passed();
     assert!(run.stdout.contains("on 4 procs"), "{run}");
     assert_eq!(energies(&run.stdout), energies(&alone));
 }
 
-fn energies(output: &str) -> Vec<&str> {
+/// The rows of the table in what LAMMPS printed.
+pub fn energies(output: &str) -> Vec<&str> {
     let table = output.lines().skip_while(|line| !line.trim_start().starts_with("Step")).skip(1);
     table.take_while(|line| !line.starts_with("Loop time")).collect()
 }

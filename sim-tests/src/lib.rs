@@ -3,6 +3,8 @@
 pub mod applications;
 mod mpi;
 mod run;
+mod talker;
 
 pub use mpi::Mpi;
 pub use run::{Fabric, Finished, Run, Running, Stats, built, wait_until};
+pub use talker::{Talker, Traffic};

@@ -16,7 +16,7 @@ use serde::Deserialize;
 use tempfile::TempDir;
 
 /// Long enough for any short run on a busy machine: it is there to turn a hang into a failure.
-const PATIENCE: Duration = Duration::from_secs(240);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(240);
 
 /// A file that the workspace builds, such as `verve`, up to date and in this test's profile.
 pub fn built(name: &str) -> PathBuf {
