@@ -7,7 +7,10 @@ lib/arbiter.sv
 lib/block_ram.sv
 lib/deep_fifo.sv
 lib/fifo.sv
+lib/forwarding_ram.sv
+lib/free_list.sv
 lib/lut_ram.sv
+lib/realigner.sv
 lib/round_robin.sv
 lib/state_table.sv
 pcie/bar_decoder.sv
@@ -28,6 +31,7 @@ command/completion_writer.sv
 command/contexts.sv
 command/push_assembler.sv
 transmit/flight_lists.sv
+transmit/payload_stage.sv
 transmit/retry_timer.sv
 transmit/send_queue.sv
 transmit/send_windows.sv
@@ -36,8 +40,14 @@ wire/frame_builder.sv
 wire/frame_parser.sv
 wire/link.sv
 receive/answerer.sv
+receive/delivery_queue.sv
+receive/delivery_writer.sv
+receive/judge.sv
 receive/receive_queues.sv
 receive/receive_windows.sv
 receive/receiver.sv
-receive/slot_writer.sv
+remote/atomic_unit.sv
+remote/regions.sv
+remote/responder.sv
+remote/tickets.sv
 verve_card.sv

@@ -1,10 +1,13 @@
 // The whole card, between a PCIe block and an Ethernet MAC that run on its clock.
 //
-//   BAR --> bar_decoder --> command_path --> transmitter --> frame_builder --> link --> wire
-//                                ^              ^    ^             ^             |
-//   DMA <--> dma_port <----------+--------------+    | heard       | answers     | loopback
-//                ^                                   |             |             v
-//                +-------------- slots ----------- receiver <-- frame_parser <-- link <-- wire
+//   bar_decoder --> command_path --> transmitter --> frame_builder --> link --> wire
+//                        ^             ^      ^            ^            |
+//                        | tickets     |      | answers    | answers    | loopback
+//                        |         responder  | heard      | to send    |
+//                        |             ^      |            |            v
+//                        +-------------+-- receiver -------+<-- frame_parser <-- link <-- wire
+//
+// `command_path`, `transmitter`, `responder`, `receiver` and `interrupts` reach memory through `dma_port`.
 //
 // A beat moves at a rising edge at which its valid and, if it has one, its ready are high. Valid never
 // waits for ready, and what is offered stays until it is taken. No output depends on an input within
@@ -77,19 +80,20 @@ module verve_card
   logic [31:0] card_value, counter_value, interrupt_value, command_value, queue_value;
 
   // DMA.
-  dma_beat_t slot, completion, command_read, payload_read;
-  line_t slot_data, dma_answer_data;
-  completion_t completion_data;
+  dma_word_t reads[READERS], completion, atomic_write;
+  logic [READERS-1:0] reads_ready;
+  dma_beat_t delivery;
+  line_t delivery_data, dma_answer_data;
   interrupt_t interrupt;
   dma_answer_t dma_answer;
   ctx_event_t context_event;
-  logic slot_valid, completion_valid, command_read_valid, payload_read_valid, interrupt_valid;
-  logic slot_ready, completion_ready, command_read_ready, payload_read_ready, interrupt_ready;
-  logic slot_fence;
+  logic completion_ready, atomic_write_ready, delivery_valid, delivery_ready, delivery_fence;
+  logic interrupt_valid, interrupt_ready;
 
-  // Commands on their way out.
-  submission_t submission;
-  admission_t admission;
+  // Commands and replies on their way out.
+  submission_t command, reply;
+  admission_t command_admission, reply_admission;
+  deposit_t deposit;
   lookup_t descriptor_lookup, body_lookup;
   descriptor_t descriptor;
   body_t body;
@@ -97,7 +101,16 @@ module verve_card
   send_t send;
   sent_t sent;
   line_t payload_line;
-  logic was_read, send_valid, send_ready, next_line;
+  logic deposited, send_valid, send_ready, next_line;
+
+  // Gets and atomics: those of this card, and those that it serves.
+  ticket_query_t response;
+  ticket_answer_t response_answer;
+  duty_t duty;
+  atomic_t atomic;
+  discharge_t discharge;
+  ctx_set_t on_duty;
+  logic tickets_open, heartbeat, duty_valid, discharge_valid, discharge_ready;
 
   // Frames.
   outgoing_beat_t outgoing;
@@ -118,9 +131,9 @@ module verve_card
 
   // Counting, and rest.
   tally_t dma_tally, interrupt_tally, command_tally, transmit_tally, builder_tally, parser_tally, receive_tally;
-  length_t bytes_delivered;
+  length_t bytes_delivered, bytes_placed;
   logic reset_busy, bar_busy, dma_busy, interrupt_busy, command_busy, transmit_busy, builder_busy, link_busy;
-  logic receive_busy, ringing;
+  logic responder_busy, receive_busy, ringing;
 
   // ---- The host's side ----
 
@@ -151,20 +164,16 @@ module verve_card
       .link_rst_i(rst_i),
       .access_i(access),
       .bus_master_i(pcie_config_i.bus_master),
-      .slot_i(slot),
-      .slot_data_i(slot_data),
-      .slot_valid_i(slot_valid),
-      .slot_ready_o(slot_ready),
+      .delivery_i(delivery),
+      .delivery_data_i(delivery_data),
+      .delivery_valid_i(delivery_valid),
+      .delivery_ready_o(delivery_ready),
+      .reads_i(reads),
+      .reads_ready_o(reads_ready),
       .completion_i(completion),
-      .completion_data_i(completion_data),
-      .completion_valid_i(completion_valid),
       .completion_ready_o(completion_ready),
-      .command_read_i(command_read),
-      .command_read_valid_i(command_read_valid),
-      .command_read_ready_o(command_read_ready),
-      .payload_read_i(payload_read),
-      .payload_read_valid_i(payload_read_valid),
-      .payload_read_ready_o(payload_read_ready),
+      .atomic_i(atomic_write),
+      .atomic_ready_o(atomic_write_ready),
       .interrupt_i(interrupt),
       .interrupt_valid_i(interrupt_valid),
       .interrupt_ready_o(interrupt_ready),
@@ -213,18 +222,22 @@ module verve_card
       .enabled_o(enabled),
       .drained_o(drained),
       .opened_o(opened),
-      .slot_fence_i(slot_fence),
-      .read_o(command_read),
-      .read_valid_o(command_read_valid),
-      .read_ready_i(command_read_ready),
+      .delivery_fence_i(delivery_fence),
+      .on_duty_i(on_duty),
+      .read_o(reads[COMMAND_READER]),
+      .read_ready_i(reads_ready[COMMAND_READER]),
       .answer_i(dma_answer),
       .answer_data_i(dma_answer_data),
       .completion_o(completion),
-      .completion_data_o(completion_data),
-      .completion_valid_o(completion_valid),
       .completion_ready_i(completion_ready),
-      .submission_o(submission),
-      .admission_i(admission),
+      .reply_i(deposit),
+      .reply_stored_o(deposited),
+      .response_i(response),
+      .response_answer_o(response_answer),
+      .heartbeat_i(heartbeat),
+      .tickets_open_o(tickets_open),
+      .submission_o(command),
+      .admission_i(command_admission),
       .descriptor_lookup_i(descriptor_lookup),
       .descriptor_o(descriptor),
       .body_lookup_i(body_lookup),
@@ -234,25 +247,51 @@ module verve_card
       .busy_o(command_busy)
   );
 
+  responder responder (
+      .clk_i,
+      .rst_i(rst),
+      .segment_i(settings.segment),
+      .duty_i(duty),
+      .atomic_i(atomic),
+      .duty_valid_i(duty_valid),
+      .read_o(reads[ATOMIC_READER]),
+      .read_ready_i(reads_ready[ATOMIC_READER]),
+      .answer_i(dma_answer),
+      .answer_data_i(dma_answer_data),
+      .write_o(atomic_write),
+      .write_ready_i(atomic_write_ready),
+      .reply_o(deposit),
+      .reply_stored_i(deposited),
+      .submission_o(reply),
+      .admission_i(reply_admission),
+      .ending_i(ending),
+      .discharge_o(discharge),
+      .discharge_valid_o(discharge_valid),
+      .discharge_ready_i(discharge_ready),
+      .busy_o(responder_busy)
+  );
+
   transmitter transmitter (
       .clk_i,
       .rst_i(rst),
       .settings_i(settings),
       .max_read_i(pcie_config_i.max_read),
-      .submission_i(submission),
-      .admission_o(admission),
+      .command_i(command),
+      .command_admission_o(command_admission),
+      .reply_i(reply),
+      .reply_admission_o(reply_admission),
       .descriptor_lookup_o(descriptor_lookup),
       .descriptor_i(descriptor),
       .ending_o(ending),
       .heard_i(heard),
       .heard_valid_i(heard_valid),
-      .read_o(payload_read),
-      .read_valid_o(payload_read_valid),
-      .read_ready_i(payload_read_ready),
+      .read_o(reads[PAYLOAD_READER]),
+      .read_ready_i(reads_ready[PAYLOAD_READER]),
+      .reread_o(reads[RESEND_READER]),
+      .reread_ready_i(reads_ready[RESEND_READER]),
       .answer_i(dma_answer),
       .answer_data_i(dma_answer_data),
       .send_o(send),
-      .was_read_o(was_read),
       .send_valid_o(send_valid),
       .send_ready_i(send_ready),
       .next_line_i(next_line),
@@ -262,6 +301,8 @@ module verve_card
       .alarm_set_o,
       .alarm_o,
       .ringing_o(ringing),
+      .heartbeat_o(heartbeat),
+      .keep_beating_i(tickets_open),
       .tally_o(transmit_tally),
       .busy_o(transmit_busy)
   );
@@ -274,7 +315,6 @@ module verve_card
       .answer_valid_i(answer_valid),
       .answer_ready_o(answer_ready),
       .send_i(send),
-      .was_read_i(was_read),
       .send_valid_i(send_valid),
       .send_ready_o(send_ready),
       .next_line_o(next_line),
@@ -351,6 +391,7 @@ module verve_card
       .value_o(queue_value),
       .access_room_o(access_room),
       .access_pending_o(access_pending),
+      .own_node_i(settings.position.node),
       .enabled_i(enabled),
       .opened_i(opened),
       .max_payload_i(pcie_config_i.max_payload),
@@ -366,13 +407,23 @@ module verve_card
       .answer_o(answer),
       .answer_valid_o(answer_valid),
       .answer_ready_i(answer_ready),
-      .write_o(slot),
-      .write_data_o(slot_data),
-      .write_valid_o(slot_valid),
-      .write_ready_i(slot_ready),
-      .slot_fence_o(slot_fence),
+      .write_o(delivery),
+      .write_data_o(delivery_data),
+      .write_valid_o(delivery_valid),
+      .write_ready_i(delivery_ready),
+      .fence_o(delivery_fence),
+      .response_o(response),
+      .response_answer_i(response_answer),
+      .duty_o(duty),
+      .atomic_o(atomic),
+      .duty_valid_o(duty_valid),
+      .discharge_i(discharge),
+      .discharge_valid_i(discharge_valid),
+      .discharge_ready_o(discharge_ready),
+      .on_duty_o(on_duty),
       .tally_o(receive_tally),
       .bytes_delivered_o(bytes_delivered),
+      .bytes_placed_o(bytes_placed),
       .busy_o(receive_busy)
   );
 
@@ -401,7 +452,8 @@ module verve_card
       .access_i(access),
       .value_o(counter_value),
       .tally_i(dma_tally | interrupt_tally | command_tally | transmit_tally | builder_tally | parser_tally | receive_tally),
-      .bytes_delivered_i(bytes_delivered)
+      .bytes_delivered_i(bytes_delivered),
+      .bytes_placed_i(bytes_placed)
   );
 
   idle_detector rest (
@@ -409,7 +461,7 @@ module verve_card
       .pcie_config_i,
       .woken_i(rst_i || function_reset_i || bar_request_valid_i || dma_completion_valid_i || eth_rx_valid_i || ringing),
       .busy_i(reset_busy || bar_busy || dma_busy || interrupt_busy || command_busy || transmit_busy || builder_busy
-          || link_busy || receive_busy),
+          || link_busy || responder_busy || receive_busy),
       .idle_o
   );
 endmodule

@@ -27,11 +27,14 @@ module command_intake
     input  line_t        fetched_line_i,
     output ctx_event_t   flushed_o,
 
+    output logic        near_o,       // A command may be taken in this cycle.
     output ctx_event_t  taken_o,
     output descriptor_t descriptor_o,
     output body_t       body_o,
     output node_t       node_o,
     output logic        discarded_o,
+
+    output ticket_opening_t ticket_o,
 
     output tally_t tally_o
 );
@@ -87,39 +90,90 @@ module command_intake
 
   command_header_t header;
   envelope_t envelope;
-  source_t source;
-  logic known_node, aligned, fits, sound, wanted;
+  source_t source, local_place;
+  extent_t extent;
+  atomic_setup_t setup;
 
   assign header = line_q[8*COMMAND_HEADER_AT+:$bits(header)];
   assign envelope = line_q[8*COMMAND_ENVELOPE_AT+:$bits(envelope)];
   assign source = line_q[0+:$bits(source)];
+  assign local_place = line_q[8*LOCAL_AT+:$bits(local_place)];
+  assign extent = line_q[8*EXTENT_AT+:$bits(extent)];
+  assign setup = line_q[8*SETUP_AT+:$bits(setup)];
 
+  packet_kind_e kind;
+  logic is_frame, fetches_all, fetches_data, known_node, aligned, is_inline, allowed, sound, wanted;
+
+  assign is_frame = header.opcode == OPCODE_SEND_FRAME;
+  assign fetches_all = is_frame || header.opcode == OPCODE_SEND_FETCHED;
+  assign fetches_data = header.opcode == OPCODE_PUT_FETCHED;
   assign known_node = header.node < 16'(NODES) && 11'(header.node) < settings_i.position.nodes;
   assign aligned = source.offset[LINE_BITS-1:0] == 0;
-  assign fits = envelope.length <= length_t'(MAX_PAYLOAD);
+  assign is_inline = envelope.length <= length_t'(INLINE_BYTES);
 
   always_comb begin
     case (header.opcode)
-      OPCODE_SEND_INLINE: sound = known_node && envelope.length <= length_t'(INLINE_BYTES);
-      OPCODE_SEND_FETCHED: sound = known_node && aligned && fits && envelope.length != 0;
+      OPCODE_SEND_INLINE, OPCODE_SEND_FETCHED, OPCODE_SEND_FRAME: kind = PACKET_KIND_MESSAGE;
+      OPCODE_PUT_INLINE, OPCODE_PUT_FETCHED: kind = PACKET_KIND_PUT;
+      OPCODE_GET: kind = PACKET_KIND_GET;
+      OPCODE_ATOMIC: kind = PACKET_KIND_ATOMIC;
+      OPCODE_SET_REGION: kind = PACKET_KIND_SET_REGION;
+      default: kind = PACKET_KIND_INVALID;
+    endcase
+
+    case (header.opcode)
+      OPCODE_SEND_INLINE, OPCODE_PUT_INLINE: allowed = is_inline;
+      OPCODE_SEND_FETCHED: allowed = aligned && envelope.length != 0;
       OPCODE_SEND_FRAME:
-      sound = arrived_q.ctx == ctx_t'(SERVICE_CONTEXT) && aligned && fits && envelope.length >= length_t'(MIN_FRAME_BYTES);
-      default: sound = 1'b0;
+      allowed = aligned && arrived_q.ctx == ctx_t'(SERVICE_CONTEXT) && envelope.length >= length_t'(MIN_FRAME_BYTES);
+      OPCODE_PUT_FETCHED: allowed = envelope.length != length_t'(ACCESS_BYTES);
+      OPCODE_SET_REGION: allowed = node_o == settings_i.position.node && envelope.ctx == arrived_q.ctx;
+      default: allowed = 1'b1;
     endcase
   end
 
+  assign sound = allowed && body_fits(kind, envelope.length) && (known_node || is_frame);
+
   assign serving_o = enabled_i & ~faulted_q;
   assign wanted = !arrived_q.failed && serving_o[arrived_q.ctx];
+  assign near_o = arrived_q.valid;
   assign taken_o = '{valid: arrived_q.valid && (arrived_q.pushed ? push_taken_i : wanted), ctx: arrived_q.ctx};
   assign node_o = node_t'(header.node);
   assign body_o = '{envelope: envelope, payload: line_q[0+:8*INLINE_BYTES]};
-  assign descriptor_o = '{
-      opcode: sound ? header.opcode : OPCODE_INVALID,
-      ctx: arrived_q.ctx,
-      token: header.token,
-      length: envelope.length,
-      source: source.offset[OFFSET_BITS-1:LINE_BITS]
-  };
+
+  always_comb begin
+    descriptor_o = '{
+        route: !sound ? ROUTE_BAD : is_frame ? ROUTE_FRAME : ROUTE_PACKET,
+        kind: kind,
+        ctx: arrived_q.ctx,
+        length: envelope.length,
+        lines: '0,
+        source: fetches_data ? offset_t'(local_place.offset) : offset_t'(source.offset),
+        note: sound && uses_ticket(kind) ? claim_t'{serial: extent.serial, ticket: extent.ticket} : note_t'(header.token)
+    };
+    if (fetches_all) descriptor_o.lines = lines_for(envelope.length);
+    if (fetches_data)
+      descriptor_o.lines = lines_for(envelope.length + length_t'(local_place.offset[LINE_BITS-1:0]) - length_t'(ACCESS_BYTES));
+  end
+
+  always_ff @(posedge clk_i) begin
+    ticket_o.valid <= 1'b0;
+    if (arrived_q.valid) begin
+      ticket_o <= '{
+          valid: taken_o.valid && sound && uses_ticket(kind),
+          ctx: arrived_q.ctx,
+          number: extent.ticket,
+          ticket: '{
+              stores: kind == PACKET_KIND_GET || setup.fetch,
+              node: node_o,
+              serial: extent.serial,
+              token: header.token,
+              bytes: extent.remaining,
+              destination: local_place.offset
+          }
+      };
+    end
+  end
 
   always_ff @(posedge clk_i) begin
     discarded_o <= arrived_q.valid && !arrived_q.pushed && !wanted;

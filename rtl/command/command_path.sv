@@ -18,18 +18,23 @@ module command_path
     output ctx_set_t   enabled_o,
     output ctx_set_t   drained_o,
     output ctx_event_t opened_o,
-    input  logic       slot_fence_i,
+    input  logic       delivery_fence_i,
+    input  ctx_set_t   on_duty_i,
 
-    output dma_beat_t   read_o,
-    output logic        read_valid_o,
+    output dma_word_t   read_o,
     input  logic        read_ready_i,
     input  dma_answer_t answer_i,
     input  line_t       answer_data_i,
-
-    output dma_beat_t   completion_o,
-    output completion_t completion_data_o,
-    output logic        completion_valid_o,
+    output dma_word_t   completion_o,
     input  logic        completion_ready_i,
+
+    input  deposit_t reply_i,
+    output logic     reply_stored_o,
+
+    input  ticket_query_t  response_i,
+    output ticket_answer_t response_answer_o,
+    input  logic           heartbeat_i,
+    output logic           tickets_open_o,
 
     output submission_t submission_o,
     input  admission_t  admission_i,
@@ -57,16 +62,24 @@ module command_path
   body_t body;
   node_t node;
   entry_t entry, free_entry;
-  completed_t completed;
+  settled_t settled;
+  logic command_near;
+
+  ticket_opening_t ticket;
+  ticket_query_t failed_request;
+  ticket_answer_t failed_request_answer;
+  ending_t ticket_ending;
+  ctx_event_t last_call;
+  logic ticket_ending_ready, last_call_ready, last_call_passed;
 
   logic [31:0] contexts_value, rings_value, intake_value;
   tally_t intake_tally, writer_tally;
-  logic contexts_busy, rings_busy, reader_busy, scheduler_busy;
+  logic contexts_busy, rings_busy, reader_busy, scheduler_busy, tickets_busy, writer_busy;
 
   assign push_header = push_line[8*COMMAND_HEADER_AT+:$bits(push_header)];
   assign value_o = contexts_value | rings_value | intake_value;
   assign tally_o = intake_tally | writer_tally;
-  assign busy_o = contexts_busy || rings_busy || reader_busy || scheduler_busy || ending_i.valid;
+  assign busy_o = contexts_busy || rings_busy || reader_busy || scheduler_busy || tickets_busy || writer_busy;
 
   contexts contexts (
       .clk_i,
@@ -76,10 +89,13 @@ module command_path
       .enabled_o,
       .drained_o,
       .opened_o,
-      .completed_i({completed.valid, completed.ctx}),
+      .settled_i({settled.valid, settled.ctx}),
       .probe_o(probe),
       .probe_in_flight_i(probe_in_flight),
-      .slot_fence_i,
+      .on_duty_i,
+      .last_call_o(last_call),
+      .last_call_ready_i(last_call_ready),
+      .last_call_passed_i(last_call_passed),
       .flush_o(flush),
       .flush_ready_i(flush_ready),
       .flushed_i(flushed),
@@ -111,7 +127,7 @@ module command_path
       .read_ready_i(fetch_ready),
       .taken_i(taken),
       .discarded_i(discarded),
-      .completed_i(completed),
+      .settled_i(settled),
       .probe_i(probe),
       .probe_in_flight_o(probe_in_flight),
       .flush_i(flush),
@@ -119,7 +135,7 @@ module command_path
       .busy_o(rings_busy)
   );
 
-  dma_reader #(.TAG_HALF(1'b0)) reader (
+  dma_reader #(.READER(COMMAND_READER)) reader (
       .clk_i,
       .rst_i,
       .max_read_i,
@@ -127,7 +143,6 @@ module command_path
       .read_valid_i(fetch_valid),
       .read_ready_o(fetch_ready),
       .request_o(read_o),
-      .request_valid_o(read_valid_o),
       .request_ready_i(read_ready_i),
       .answer_i,
       .answer_data_i,
@@ -157,11 +172,13 @@ module command_path
       .next_o(next_line),
       .fetched_line_i(fetched_line),
       .flushed_o(flushed),
+      .near_o(command_near),
       .taken_o(taken),
       .descriptor_o(descriptor),
       .body_o(body),
       .node_o(node),
       .discarded_o(discarded),
+      .ticket_o(ticket),
       .tally_o(intake_tally)
   );
 
@@ -173,7 +190,10 @@ module command_path
       .descriptor_i(descriptor),
       .body_i(body),
       .free_entry_o(free_entry),
-      .completed_i(completed),
+      .settled_i(settled),
+      .command_near_i(command_near),
+      .reply_i,
+      .reply_stored_o,
       .descriptor_lookup_i,
       .descriptor_o,
       .body_lookup_i,
@@ -193,18 +213,41 @@ module command_path
       .busy_o(scheduler_busy)
   );
 
+  tickets tickets (
+      .clk_i,
+      .rst_i,
+      .retry_limit_i(settings_i.retry.limit),
+      .enabled_i(enabled_o),
+      .opening_i(ticket),
+      .response_i,
+      .response_answer_o,
+      .failed_request_i(failed_request),
+      .failed_request_answer_o(failed_request_answer),
+      .ending_o(ticket_ending),
+      .ending_ready_i(ticket_ending_ready),
+      .heartbeat_i,
+      .any_open_o(tickets_open_o),
+      .busy_o(tickets_busy)
+  );
+
   completion_writer completions (
       .clk_i,
       .rst_i,
       .access_i,
       .opened_i(opened_o),
       .ending_i,
-      .slot_fence_i,
+      .ticket_ending_i(ticket_ending),
+      .ticket_ending_ready_o(ticket_ending_ready),
+      .last_call_i(last_call),
+      .last_call_ready_o(last_call_ready),
+      .last_call_passed_o(last_call_passed),
+      .delivery_fence_i,
+      .failed_request_o(failed_request),
+      .failed_request_answer_i(failed_request_answer),
       .write_o(completion_o),
-      .write_data_o(completion_data_o),
-      .write_valid_o(completion_valid_o),
       .write_ready_i(completion_ready_i),
-      .completed_o(completed),
-      .tally_o(writer_tally)
+      .settled_o(settled),
+      .tally_o(writer_tally),
+      .busy_o(writer_busy)
   );
 endmodule

@@ -1,4 +1,4 @@
-// Holds every command from its arrival to its completion, and hands out the free entries.
+// Holds every command and reply until it is settled, and hands out the commands' free entries.
 module command_pool
   import verve_spec_pkg::*;
   import verve_pkg::*;
@@ -12,23 +12,32 @@ module command_pool
     input  descriptor_t descriptor_i,
     input  body_t       body_i,
     output entry_t      free_entry_o,
+    input  settled_t    settled_i,
 
-    input completed_t completed_i,
+    // A reply is stored in a cycle in which no command may be.
+    input  logic     command_near_i,
+    input  deposit_t reply_i,
+    output logic     reply_stored_o,
 
     input  lookup_t     descriptor_lookup_i,
     output descriptor_t descriptor_o,
     input  lookup_t     body_lookup_i,
     output body_t       body_o
 );
+  entry_t entry;
+
+  assign reply_stored_o = reply_i.valid && !command_near_i;
+  assign entry = command_near_i ? entry_i : reply_i.entry;
+
   block_ram #(
       .item_t(descriptor_t),
       .DEPTH (POOL_ENTRIES)
   ) descriptors (
       .clk_i,
       .clear_i(1'b0),
-      .write_i(store_i),
-      .write_address_i(entry_i),
-      .item_i(descriptor_i),
+      .write_i(store_i || reply_stored_o),
+      .write_address_i(entry),
+      .item_i(command_near_i ? descriptor_i : reply_i.descriptor),
       .read_i(descriptor_lookup_i.valid),
       .read_address_i(descriptor_lookup_i.entry),
       .item_o(descriptor_o)
@@ -40,41 +49,26 @@ module command_pool
   ) bodies (
       .clk_i,
       .clear_i(1'b0),
-      .write_i(store_i),
-      .write_address_i(entry_i),
-      .item_i(body_i),
+      .write_i(store_i || reply_stored_o),
+      .write_address_i(entry),
+      .item_i(command_near_i ? body_i : reply_i.body),
       .read_i(body_lookup_i.valid),
       .read_address_i(body_lookup_i.entry),
       .item_o(body_o)
   );
 
-  // Entries that have never been used are counted out, so that no reset has to fill the list.
-  // The first `CONTEXTS` of them start as the ends of the contexts' queues.
-  entry_t unused_q, recycled;
-  logic all_used, recycled_valid;
-
-  assign all_used = unused_q == 0;
-  assign free_entry_o = all_used ? recycled : unused_q;
-
-  deep_fifo #(
-      .item_t(entry_t),
-      .DEPTH (POOL_ENTRIES)
+  // The first `CONTEXTS` entries start as the ends of the contexts' queues.
+  free_list #(
+      .number_t(entry_t),
+      .FIRST(CONTEXTS),
+      .COUNT(COMMAND_ENTRIES - CONTEXTS)
   ) free_entries (
       .clk_i,
       .rst_i,
-      .item_i (completed_i.entry),
-      .push_i (completed_i.valid),
-      .room_o (),
-      .item_o (recycled),
-      .valid_o(recycled_valid),
-      .pop_i  (store_i && all_used)
+      .number_o(free_entry_o),
+      .valid_o(),
+      .take_i(store_i),
+      .number_i(settled_i.entry),
+      .give_i(settled_i.valid)
   );
-
-  always_ff @(posedge clk_i) begin
-    if (rst_i) unused_q <= entry_t'(CONTEXTS);
-    else if (store_i) begin
-      if (!all_used) unused_q <= unused_q + 1'b1;
-      pool_never_runs_out : assert (!all_used || recycled_valid);
-    end
-  end
 endmodule

@@ -1,6 +1,6 @@
 // Follows each context's command ring, decides whether a push can be taken, and fetches the rest.
 //
-// Four indices chase each other round a ring: announced, requested, taken and completed. A command
+// Four indices chase each other round a ring: announced, requested, taken and settled. A command
 // has its place in the pool from when it is requested, so what has been fetched never has to wait.
 // A context may hold as many places as are spare, so one gets at most half of the pool and several
 // always leave some. Besides, each context can always have one.
@@ -27,7 +27,7 @@ module command_rings
 
     input ctx_event_t taken_i,
     input logic       discarded_i,  // A fetched command was not taken.
-    input completed_t completed_i,
+    input settled_t   settled_i,
 
     input  ctx_t       probe_i,
     output logic       probe_in_flight_o,
@@ -38,11 +38,11 @@ module command_rings
 );
   // Set aside are each context's own place, the empty entry that ends its queue, and a margin for
   // decisions that are made a few cycles before they count.
-  localparam int unsigned SHARED_ENTRIES = POOL_ENTRIES - 2 * CONTEXTS - 4 * READ_LINES;
+  localparam int unsigned SHARED_ENTRIES = COMMAND_ENTRIES - 2 * CONTEXTS - 4 * READ_LINES;
 
   typedef logic signed [$clog2(POOL_ENTRIES):0] places_t;
 
-  index_t announced_q[CONTEXTS], requested_q[CONTEXTS], taken_q[CONTEXTS], completed_q[CONTEXTS];
+  index_t announced_q[CONTEXTS], requested_q[CONTEXTS], taken_q[CONTEXTS], settled_q[CONTEXTS];
   ring_setup_t rings_q[CONTEXTS];
   ctx_set_t wanting_q;  // May have commands to fetch.
   ctx_set_t starved_q;  // Has no place for them, until one is freed.
@@ -52,7 +52,7 @@ module command_rings
   assign addressed = ctx_t'(access_i.index);
 
   function automatic places_t held_by(ctx_t ctx);
-    return places_t'(requested_q[ctx] - completed_q[ctx]);
+    return places_t'(requested_q[ctx] - settled_q[ctx]);
   endfunction
 
   // ---- Announcements ----
@@ -173,7 +173,7 @@ module command_rings
     if (announcement_q.valid && !push_taken_o) wanting_q[announcement_q.ctx] <= 1'b1;
 
     // A place that was freed since the context was looked at must wake it too.
-    freed_lately_q <= {freed_lately_q[1:0], completed_i.valid || discarded_i};
+    freed_lately_q <= {freed_lately_q[1:0], settled_i.valid || discarded_i};
     if (freed_lately_q != 0) starved_q <= '0;
     else if (starving) starved_q[turn] <= 1'b1;
 
@@ -193,24 +193,24 @@ module command_rings
       requested_q[host_writes ? announcement_q.ctx : turn] <= host_writes ? announced_index_q : index_q + index_t'(read_o.lines);
     if (opened_q.valid || taken_i.valid)
       taken_q[opened_q.valid ? opened_q.ctx : taken_i.ctx] <= opened_q.valid ? index_t'(FIRST_INDEX) : taken_q[taken_i.ctx] + 1'b1;
-    if (opened_q.valid || completed_i.valid)
-      completed_q[opened_q.valid ? opened_q.ctx : completed_i.ctx] <= opened_q.valid ? index_t'(FIRST_INDEX) : completed_i.next_index;
+    if (opened_q.valid || settled_i.valid)
+      settled_q[opened_q.valid ? opened_q.ctx : settled_i.ctx] <= opened_q.valid ? index_t'(FIRST_INDEX) : settled_q[settled_i.ctx] + 1'b1;
 
-    change_q <= 5'(completed_i.valid) + 5'(discarded_i) - (fetched ? 5'(read_o.lines) : 5'(push_taken_o));
+    change_q <= 5'(settled_i.valid) + 5'(discarded_i) - (fetched ? 5'(read_o.lines) : 5'(push_taken_o));
     spare_q  <= spare_q + places_t'(change_q);
 
     if (rst_i) begin
       change_q <= '0;
       spare_q  <= places_t'(SHARED_ENTRIES);
-    end else if (opened_q.valid) opening_has_the_tables : assert (!taken_i.valid && !completed_i.valid);
+    end else if (opened_q.valid) opening_has_the_tables : assert (!taken_i.valid && !settled_i.valid);
   end
 
-  assign probe_in_flight_o = taken_q[probe_i] != completed_q[probe_i];
+  assign probe_in_flight_o = taken_q[probe_i] != settled_q[probe_i];
 
   always_ff @(posedge clk_i) begin
     if (access_i.valid) begin
       case (access_i.name)
-        CONTEXT_STATE: value_o <= context_state_t'{in_flight: taken_q[addressed] - completed_q[addressed], default: '0};
+        CONTEXT_STATE: value_o <= context_state_t'{in_flight: taken_q[addressed] - settled_q[addressed], default: '0};
         CONTEXT_COMMANDS: value_o <= progress_t'{host: announced_q[addressed], card: taken_q[addressed]};
         default: value_o <= '0;
       endcase

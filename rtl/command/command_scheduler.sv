@@ -16,30 +16,28 @@ module command_scheduler
     output entry_t      entry_o,       // Where the command belongs.
     input  entry_t      free_entry_i,
 
+    // Two more submissions may follow the fall of `admission_i.room`.
     output submission_t submission_o,
     input  admission_t  admission_i,
 
     output logic busy_o
 );
-  // After a long payload the scheduler pauses for as long as the transmitter takes to notice it.
-  localparam int unsigned PAUSE_CYCLES = 8;
-
   typedef struct packed {
-    logic lengthy;
-    opcode_e opcode;
+    route_e route;
     node_t node;
+    lines_t lines;
+    line_offset_t source;
     entry_t next;
   } link_t;
 
   entry_t heads_q[CONTEXTS], tails_q[CONTEXTS];
   ctx_set_t waiting_q;  // May have a command.
-  ctx_set_t parked_q;  // Its next command is for a node whose window is full.
+  ctx_set_t parked_q;  // Its next command was turned away.
   ctx_t sweep_q;  // May start anywhere.
 
   ctx_event_t appended_q, reading_q, offer_q;
   entry_t entry_q;  // Serves both later cycles, as no look overlaps a read.
   link_t link, link_q;
-  logic [$clog2(PAUSE_CYCLES):0] pause_q;
 
   ctx_t turn, ctx;
   entry_t entry;
@@ -49,14 +47,20 @@ module command_scheduler
 
   // With nobody waiting, a new command need not wait for its turn to come up.
   assign ctx = turn_valid ? turn : appended_q.ctx;
-  assign looking = (turn_valid || appended_q.valid) && admission_i.room && !reading_q.valid && pause_q == 0;
+  assign looking = (turn_valid || appended_q.valid) && admission_i.room && !reading_q.valid;
   assign follows_offer = offer_q.valid && offer_q.ctx == ctx;
   assign entry = follows_offer ? link_q.next : heads_q[ctx];
   assign empty = entry == tails_q[ctx];
 
   assign blocked = admission_i.blocked;
-  assign submission_o = '{valid: offer_q.valid, opcode: link_q.opcode, node: link_q.node, entry: entry_q};
-  assign busy_o = appended_q.valid || looking || offer_q.valid || pause_q != 0;
+  assign submission_o = '{
+      valid: offer_q.valid,
+      route: link_q.route,
+      node: link_q.node,
+      entry: entry_q,
+      read: '{ctx: offer_q.ctx, lines: link_q.lines, offset: link_q.source}
+  };
+  assign busy_o = appended_q.valid || looking || offer_q.valid;
 
   round_robin #(.N(CONTEXTS)) turns (
       .clk_i,
@@ -75,7 +79,7 @@ module command_scheduler
       .clear_i(1'b0),
       .write_i(taken_i.valid),
       .write_address_i(entry_o),
-      .item_i({descriptor_i.length > length_t'(PAUSE_CYCLES * LINE_BYTES), descriptor_i.opcode, node_i, free_entry_i}),
+      .item_i({descriptor_i.route, node_i, descriptor_i.lines, line_of(descriptor_i.source), free_entry_i}),
       .read_i(looking),
       .read_address_i(entry),
       .item_o(link)
@@ -88,16 +92,13 @@ module command_scheduler
     if (looking) entry_q <= entry;
     if (reading_q.valid) link_q <= link;
 
-    if (reading_q.valid && link.lengthy) pause_q <= $bits(pause_q)'(PAUSE_CYCLES);
-    else if (pause_q != 0) pause_q <= pause_q - 1'b1;
-
     if (looking && empty) waiting_q[ctx] <= 1'b0;
     if (taken_i.valid) waiting_q[taken_i.ctx] <= 1'b1;
     if (offer_q.valid && blocked) begin
       waiting_q[offer_q.ctx] <= 1'b1;
       parked_q[offer_q.ctx]  <= 1'b1;
     end
-    if (admission_i.window_opened) parked_q <= '0;
+    if (admission_i.eased) parked_q <= '0;
 
     // A reset gives each context the entry of its own number.
     if (rst_i || taken_i.valid) tails_q[rst_i ? sweep_q : taken_i.ctx] <= rst_i ? entry_t'(sweep_q) : free_entry_i;
@@ -108,7 +109,6 @@ module command_scheduler
       waiting_q <= '0;
       parked_q <= '0;
       reading_q.valid <= 1'b0;
-      pause_q <= '0;
     end
   end
 endmodule

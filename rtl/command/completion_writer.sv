@@ -1,7 +1,7 @@
-// Writes each command's completion to its context's ring.
+// Takes endings in order, writes their completions, and gives their entries back.
 //
-// A completion follows every slot that the card had accepted before it. So a message to the card's
-// own node has landed by the time that its sender hears of it.
+// A completion follows every delivery that the card had accepted before it. So a get's data has landed
+// by the time that its sender hears of it, and so has a message to the card's own node.
 module completion_writer
   import verve_spec_pkg::*;
   import verve_pkg::*;
@@ -12,90 +12,138 @@ module completion_writer
     input access_t    access_i,
     input ctx_event_t opened_i,
 
-    input ending_t ending_i,
-    input logic    slot_fence_i,
+    input  ending_t    ending_i,
+    input  ending_t    ticket_ending_i,
+    output logic       ticket_ending_ready_o,  // Says so even if there is none.
+    input  ctx_event_t last_call_i,
+    output logic       last_call_ready_o,
+    output logic       last_call_passed_o,
+    input  logic       delivery_fence_i,
 
-    output dma_beat_t   write_o,
-    output completion_t write_data_o,
-    output logic        write_valid_o,
-    input  logic        write_ready_i,
+    output ticket_query_t  failed_request_o,
+    input  ticket_answer_t failed_request_answer_i,
 
-    output completed_t completed_o,
-    output tally_t     tally_o
+    output dma_word_t write_o,
+    input  logic      write_ready_i,
+
+    output settled_t settled_o,
+    output tally_t   tally_o,
+    output logic     busy_o
 );
-  typedef logic [$clog2(POOL_ENTRIES):0] count_t;
+  // Room for every entry and every ticket, because deliveries wait for tickets and this waits for them.
+  localparam int unsigned ENDINGS = 2 ** $clog2(2 * POOL_ENTRIES + CONTEXTS * TICKETS);
 
-  ring_setup_t rings_q[CONTEXTS];
-  index_t indices_q[CONTEXTS];
+  typedef logic [$clog2(ENDINGS):0] count_t;
+
+  // ---- The queue ----
+
+  ending_t newest_q, oldest, current_q;
+  logic of_command, oldest_valid, start;
 
   // How many endings have come, had come by the last fence and by the one before, and have been started.
   count_t queued_q, fenced_q, released_q, started_q;
 
-  ending_t oldest, current_q;
-  ring_setup_t ring_q;
-  logic oldest_valid, start;
+  assign of_command = ending_i.valid && ending_i.kind != ENDS_REPLY;
+  assign ticket_ending_ready_o = !ending_i.valid;
+  assign last_call_ready_o = last_call_i.valid && !ending_i.valid && !ticket_ending_i.valid;
+
+  always_ff @(posedge clk_i) begin
+    newest_q.valid <= 1'b0;
+    if (of_command) newest_q <= ending_i;
+    else if (ticket_ending_i.valid && ticket_ending_ready_o) newest_q <= ticket_ending_i;
+    else if (last_call_ready_o) {newest_q.valid, newest_q.kind} <= {1'b1, ENDS_CONTEXT};
+
+    if (newest_q.valid) queued_q <= queued_q + 1'b1;
+    if (start) started_q <= started_q + 1'b1;
+    if (delivery_fence_i) begin
+      fenced_q   <= queued_q;
+      released_q <= fenced_q;
+    end
+    if (rst_i) {queued_q, fenced_q, released_q, started_q} <= '0;
+  end
 
   deep_fifo #(
       .item_t(ending_t),
-      .DEPTH (POOL_ENTRIES)
+      .DEPTH (ENDINGS)
   ) endings (
       .clk_i,
       .rst_i,
-      .item_i (ending_i),
-      .push_i (ending_i.valid),
+      .item_i (newest_q),
+      .push_i (newest_q.valid),
       .room_o (),
       .item_o (oldest),
       .valid_o(oldest_valid),
       .pop_i  (start)
   );
 
-  // An opening context has the write port of the indices here and, a cycle later, of those in
-  // `command_rings`.
-  assign start = oldest_valid && started_q != released_q && (!current_q.valid || write_ready_i) && !opened_i.valid;
-  assign write_valid_o = current_q.valid && !opened_i.valid;
+  // ---- One ending ----
 
-  index_t index_q;
+  ring_setup_t rings_q[CONTEXTS];
+  index_t indices_q[CONTEXTS];
+  ring_setup_t ring_q;
+  index_t index;
+  claim_t claim;
+  logic asks_q, writes_q, active, finishes;
 
-  assign write_data_o = '{index: index_q, status: current_q.status, token: current_q.token, default: '0};
-  assign write_o = '{
-      write: 1'b1,
-      last: 1'b1,
-      announces: 1'b1,
-      tag: '0,
-      bytes: 10'(COMPLETION_BYTES),
+  // An opening context has the write port of the indices here and, a cycle later, of those in `command_rings`.
+  assign active = current_q.valid && !asks_q && !opened_i.valid;
+  assign finishes = writes_q ? write_ready_i : active;
+  assign start = oldest_valid && started_q != released_q && (!current_q.valid || finishes);
+  assign busy_o = newest_q.valid || start;
+
+  assign claim = current_q.note;
+  assign failed_request_o = '{
+      valid: current_q.valid && asks_q,
       ctx: current_q.ctx,
-      offset: {page_offset(ring_q.page), LINE_BITS'(0)}
-          + ((OFFSET_BITS + 1)'(wrapped(index_q, ring_q.entries_log2)) << $clog2(COMPLETION_BYTES))
+      extent: '{serial: claim.serial, ticket: claim.ticket, remaining: '0},
+      default: '0
+  };
+
+  assign index = indices_q[current_q.ctx];
+  assign write_o = '{
+      valid: active && writes_q,
+      beat: '{
+          write: 1'b1,
+          last: 1'b1,
+          announces: 1'b1,
+          tag: '0,
+          bytes: 10'(COMPLETION_BYTES),
+          ctx: current_q.ctx,
+          offset: in_bytes(page_offset(ring_q.page)) + (offset_t'(wrapped(index, ring_q.entries_log2)) << $clog2(COMPLETION_BYTES))
+      },
+      word: completion_t'{index: index, status: current_q.status, token: current_q.note[15:0], default: '0}
   };
 
   always_ff @(posedge clk_i) begin
-    if (ending_i.valid) queued_q <= queued_q + 1'b1;
-    if (slot_fence_i) begin
-      fenced_q   <= queued_q;
-      released_q <= fenced_q;
+    if (finishes) current_q.valid <= 1'b0;
+    if (failed_request_answer_i.valid) begin
+      asks_q <= 1'b0;
+      writes_q <= failed_request_answer_i.honoured;
+      current_q.note <= note_t'(failed_request_answer_i.token);
     end
-
-    if (write_ready_i) current_q.valid <= 1'b0;
     if (start) begin
-      started_q <= started_q + 1'b1;
       current_q <= oldest;
-      index_q <= indices_q[oldest.ctx];
       ring_q <= rings_q[oldest.ctx];
+      asks_q <= oldest.kind == ENDS_REQUEST && oldest.status != STATUS_ACCEPTED;
+      writes_q <= oldest.kind inside {ENDS_COMMAND, ENDS_TICKET};
     end
 
-    if (opened_i.valid || start)
-      indices_q[opened_i.valid ? opened_i.ctx : oldest.ctx] <= opened_i.valid ? index_t'(FIRST_INDEX) : indices_q[oldest.ctx] + 1'b1;
+    if (opened_i.valid || write_ready_i)
+      indices_q[opened_i.valid ? opened_i.ctx : current_q.ctx] <= opened_i.valid ? index_t'(FIRST_INDEX) : index + 1'b1;
     if (opened_i.valid || writes(access_i, COMPLETION_RING))
       rings_q[opened_i.valid ? opened_i.ctx : ctx_t'(access_i.index)] <= opened_i.valid ? '0 : access_i.data;
 
-    completed_o <= '{valid: write_ready_i, ctx: current_q.ctx, next_index: index_q + 1'b1, entry: current_q.entry};
+    settled_o <= '{
+        valid: finishes && current_q.kind inside {ENDS_COMMAND, ENDS_REQUEST},
+        ctx: current_q.ctx,
+        entry: current_q.entry
+    };
+    last_call_passed_o <= finishes && current_q.kind == ENDS_CONTEXT;
+
     tally_o <= '0;
     tally_o[COUNTER_SENDS_ACCEPTED] <= write_ready_i && current_q.status == STATUS_ACCEPTED;
     tally_o[COUNTER_BAD_COMMANDS] <= write_ready_i && current_q.status == STATUS_BAD_COMMAND;
 
-    if (rst_i) begin
-      {queued_q, fenced_q, released_q, started_q} <= '0;
-      current_q.valid <= 1'b0;
-    end
+    if (rst_i) current_q.valid <= 1'b0;
   end
 endmodule

@@ -28,6 +28,7 @@ module card_registers
         OWN_MAC_HIGH: settings_o.mac[47:32] <= access_i.data[15:0];
         INCARNATION: settings_o.incarnation <= access_i.data;
         RETRY: settings_o.retry <= access_i.data;
+        SEGMENT: settings_o.segment <= length_t'(access_i.data);
         default: ;
       endcase
     end
@@ -43,6 +44,7 @@ module card_registers
         OWN_MAC_HIGH: value_o <= 32'(settings_o.mac[47:32]);
         INCARNATION: value_o <= settings_o.incarnation;
         RETRY: value_o <= settings_o.retry;
+        SEGMENT: value_o <= 32'(settings_o.segment);
         default: value_o <= '0;
       endcase
     end

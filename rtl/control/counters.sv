@@ -10,7 +10,8 @@ module counters
     output logic [31:0] value_o,
 
     input tally_t  tally_i,
-    input length_t bytes_delivered_i  // What `COUNTER_BYTES_DELIVERED` adds instead of one.
+    input length_t bytes_delivered_i,  // What the counters of bytes add instead of one.
+    input length_t bytes_placed_i
 );
   typedef logic [47:0] count_t;
 
@@ -19,11 +20,14 @@ module counters
 
   for (genvar n = 0; n < COUNTERS; n++) begin : g_counter
     count_t count_q;
+    length_t step;
+
     assign counts[n] = count_q;
+    assign step = n == COUNTER_BYTES_DELIVERED ? bytes_delivered_i : n == COUNTER_BYTES_PLACED ? bytes_placed_i : 1;
 
     always_ff @(posedge clk_i) begin
       if (rst_i) count_q <= '0;
-      else if (tally_i[n]) count_q <= count_q + (n == COUNTER_BYTES_DELIVERED ? count_t'(bytes_delivered_i) : 1);
+      else if (tally_i[n]) count_q <= count_q + count_t'(step);
     end
   end
 

@@ -6,6 +6,7 @@ module arbiter #(
     input logic rst_i,
 
     input  logic [N-1:0] requests_i,
+    input  logic         room_i,      // Without it nothing is granted.
     output logic [N-1:0] grants_o
 );
   logic [N-1:0] ahead_q, candidates, above;
@@ -19,10 +20,10 @@ module arbiter #(
 
   assign candidates = (requests_i & ahead_q) != 0 ? requests_i & ahead_q : requests_i;
   assign above = above_lowest(candidates);
-  assign grants_o = candidates & ~above;
+  assign grants_o = room_i ? candidates & ~above : '0;
 
   always_ff @(posedge clk_i) begin
     if (rst_i) ahead_q <= '0;
-    else if (requests_i != 0) ahead_q <= above;
+    else if (room_i && requests_i != 0) ahead_q <= above;
   end
 endmodule

@@ -19,40 +19,26 @@ module state_table #(
 );
   logic reading_q, changing_q;
   address_t reading_address_q, changing_address_q;
-  state_t stored, written_q;
 
-  // The RAM does not yet show the changes of the two lookups before the one that is being read.
-  logic follows_last_q, follows_second_last_q;
-
-  block_ram #(
+  forwarding_ram #(
       .item_t (state_t),
       .DEPTH  (DEPTH),
       .INITIAL(INITIAL)
-  ) items (
+  ) states (
       .clk_i,
       .clear_i(rst_i),
       .write_i(changing_q),
       .write_address_i(changing_address_q),
       .item_i(state_i),
-      .read_i(lookup_i),
-      .read_address_i(address_i),
-      .item_o(stored)
+      .lookup_i,
+      .address_i,
+      .item_o(state_o)
   );
 
   always_ff @(posedge clk_i) begin
     reading_q  <= lookup_i && !rst_i;
     changing_q <= reading_q;
-    if (lookup_i) begin
-      reading_address_q <= address_i;
-      follows_last_q <= reading_q && address_i == reading_address_q;
-      follows_second_last_q <= changing_q && address_i == changing_address_q;
-    end
-    if (reading_q) begin
-      changing_address_q <= reading_address_q;
-      if (follows_last_q) state_o <= state_i;
-      else if (follows_second_last_q) state_o <= written_q;
-      else state_o <= stored;
-    end
-    if (changing_q) written_q <= state_i;
+    if (lookup_i) reading_address_q <= address_i;
+    changing_address_q <= reading_address_q;
   end
 endmodule

@@ -41,10 +41,10 @@ module bar_decoder
   typedef struct packed {
     register_e  name;
     logic [9:0] index;
-  } target_t;
+  } located_t;
 
   // Zero unless `place` is one of a row of registers. Every row is aligned to its size.
-  function automatic target_t row(place_t place, register_e name, int unsigned first,
+  function automatic located_t row(place_t place, register_e name, int unsigned first,
                                   int unsigned count = 1, int unsigned stride = 4);
     place_t index_bits = place_t'(((1 << $clog2(count)) - 1) * stride);
     if ((place & ~index_bits) != place_t'(first)) return '0;
@@ -54,7 +54,7 @@ module bar_decoder
   `define VERVE_ROW(PREFIX, NAME) \
       row(place, NAME, PREFIX``NAME, PREFIX``NAME``_COUNT, PREFIX``NAME``_STRIDE)
 
-  function automatic target_t control_target(place_t place);
+  function automatic located_t control_register(place_t place);
     return row(place, IDENTITY, REG_IDENTITY)
          | row(place, CARD_STATE, REG_CARD_STATE)
          | row(place, CARD_SWITCH, REG_CARD_SWITCH)
@@ -64,6 +64,7 @@ module bar_decoder
          | row(place, OWN_MAC_HIGH, REG_OWN_MAC_HIGH)
          | row(place, INCARNATION, REG_INCARNATION)
          | row(place, RETRY, REG_RETRY)
+         | row(place, SEGMENT, REG_SEGMENT)
          | `VERVE_ROW(REG_, COUNTER_LOW)
          | `VERVE_ROW(REG_, COUNTER_HIGH)
          | `VERVE_ROW(REG_, CONTEXT_SWITCH)
@@ -83,12 +84,13 @@ module bar_decoder
          | `VERVE_ROW(REG_, MSIX_PENDING);
   endfunction
 
-  function automatic target_t doorbell_target(ctx_t page, place_t place);
-    target_t of_queue = `VERVE_ROW(BELL_, QUEUE_SETUP) | `VERVE_ROW(BELL_, QUEUE_FREED);
-    target_t of_context = row(place, COMMAND_TAIL, BELL_COMMAND_TAIL)
+  function automatic located_t doorbell_register(ctx_t page, place_t place);
+    located_t of_queue = `VERVE_ROW(BELL_, QUEUE_SETUP) | `VERVE_ROW(BELL_, QUEUE_FREED);
+    located_t of_context = row(place, COMMAND_TAIL, BELL_COMMAND_TAIL)
                         | row(place, ARM, BELL_ARM)
                         | row(place, COMMAND_RING, BELL_COMMAND_RING)
-                        | row(place, COMPLETION_RING, BELL_COMPLETION_RING);
+                        | row(place, COMPLETION_RING, BELL_COMPLETION_RING)
+                        | row(place, REGION_COUNTS, BELL_REGION_COUNTS);
     if (of_queue.name == NO_REGISTER) return '{name: of_context.name, index: 10'(page)};
     return '{name: of_queue.name, index: 10'({page, of_queue.index[$clog2(QUEUES)-1:0]})};
   endfunction
@@ -96,7 +98,7 @@ module bar_decoder
   `undef VERVE_ROW
 
   // A context's key and window cannot change under its traffic.
-  function automatic target_t guarded(target_t target, ctx_set_t drained);
+  function automatic located_t guarded(located_t target, ctx_set_t drained);
     logic fixed = target.name inside {CONTEXT_KEY, CONTEXT_WINDOW_LOW, CONTEXT_WINDOW_HIGH};
     return fixed && !drained[ctx_t'(target.index)] ? '{name: NO_REGISTER, index: target.index} : target;
   endfunction
@@ -148,8 +150,8 @@ module bar_decoder
     if (start) begin
       access_o.write <= request_q.write;
       access_o.data  <= piece_data_o[32*place[LINE_BITS-1:2]+:32];
-      if (request_q.doorbell) {access_o.name, access_o.index} <= doorbell_target(ctx, place);
-      else {access_o.name, access_o.index} <= guarded(control_target(place), drained_i);
+      if (request_q.doorbell) {access_o.name, access_o.index} <= doorbell_register(ctx, place);
+      else {access_o.name, access_o.index} <= guarded(control_register(place), drained_i);
     end
 
     if (settled) settling_q <= '0;

@@ -15,24 +15,19 @@ module dma_port
     input access_t access_i,
     input logic    bus_master_i,
 
-    // Once a slot's write has begun, its beats must follow without a gap.
-    input  dma_beat_t slot_i,
-    input  line_t     slot_data_i,
-    input  logic      slot_valid_i,
-    output logic      slot_ready_o,
+    // Once a write of several beats has begun, they must follow without a gap.
+    input  dma_beat_t delivery_i,
+    input  line_t     delivery_data_i,
+    input  logic      delivery_valid_i,
+    output logic      delivery_ready_o,
 
-    input  dma_beat_t   completion_i,
-    input  completion_t completion_data_i,
-    input  logic        completion_valid_i,
-    output logic        completion_ready_o,
-
-    input  dma_beat_t command_read_i,
-    input  logic      command_read_valid_i,
-    output logic      command_read_ready_o,
-
-    input  dma_beat_t payload_read_i,
-    input  logic      payload_read_valid_i,
-    output logic      payload_read_ready_o,
+    // Requests of one beat. None overtakes one of these, or a delivery, that was taken before it.
+    input  dma_word_t         reads_i[READERS],
+    output logic [READERS-1:0] reads_ready_o,
+    input  dma_word_t         completion_i,
+    output logic              completion_ready_o,
+    input  dma_word_t         atomic_i,
+    output logic              atomic_ready_o,
 
     input  interrupt_t interrupt_i,
     input  logic       interrupt_valid_i,
@@ -75,47 +70,66 @@ module dma_port
 
   // ---- Choosing a request ----
 
-  logic outgoing_room, refusal_room, mid_write_q;
-  logic [4:0] requests, grants;
+  // Requests of one beat meet in a register first, so that a delivery waits on little logic.
+  localparam int unsigned SHORTS = READERS + 3;
+
+  dma_word_t short_q;
+  logic [SHORTS-1:0] shorts, grants;
+  logic [63:0] interrupt_address_q;
+  logic short_is_interrupt_q, shorts_turn_q, mid_write_q, outgoing_room, refusal_room, may_begin, takes_short;
+
+  assign may_begin = outgoing_room && refusal_room && !mid_write_q;
+  assign takes_short = short_q.valid && may_begin && (shorts_turn_q || !delivery_valid_i);
+  assign delivery_ready_o = delivery_valid_i && (mid_write_q ? outgoing_room : may_begin && !takes_short);
 
   always_comb begin
-    requests = {interrupt_valid_i, payload_read_valid_i, command_read_valid_i, completion_valid_i, slot_valid_i};
-    if (mid_write_q) requests &= 5'b1;
-    else if (!refusal_room) requests = '0;
-    if (!outgoing_room) requests = '0;
+    shorts = {interrupt_valid_i, atomic_i.valid, completion_i.valid, READERS'(0)};
+    for (int n = 0; n < READERS; n++) shorts[n] = reads_i[n].valid;
   end
 
-  arbiter #(.N(5)) turns (
+  arbiter #(.N(SHORTS)) turns (
       .clk_i,
       .rst_i,
-      .requests_i(requests),
-      .grants_o  (grants)
+      .requests_i(shorts),
+      .room_i(!short_q.valid || takes_short),
+      .grants_o(grants)
   );
 
-  assign {interrupt_ready_o, payload_read_ready_o, command_read_ready_o, completion_ready_o, slot_ready_o} = grants;
+  assign {interrupt_ready_o, atomic_ready_o, completion_ready_o, reads_ready_o} = grants;
+
+  always_ff @(posedge clk_i) begin
+    if (takes_short) short_q.valid <= 1'b0;
+    if (grants != 0) short_is_interrupt_q <= interrupt_ready_o;
+    for (int n = 0; n < READERS; n++) if (reads_ready_o[n]) short_q <= reads_i[n];
+    if (completion_ready_o) short_q <= completion_i;
+    if (atomic_ready_o) short_q <= atomic_i;
+    if (interrupt_ready_o) begin
+      short_q <= '{valid: 1'b1, beat: '{write: 1'b1, last: 1'b1, bytes: 10'd4, default: '0}, word: {2{interrupt_i.data}}};
+      interrupt_address_q <= interrupt_i.address;
+    end
+    if (rst_i) short_q.valid <= 1'b0;
+  end
 
   dma_beat_t beat_q;
   line_t data_q;
   logic valid_q, interrupt_q;
-  logic [63:0] interrupt_address_q;
+  logic [63:0] address_q;
 
   always_ff @(posedge clk_i) begin
-    valid_q <= requests != 0 && !rst_i;
-    interrupt_q <= interrupt_ready_o;
-    if (slot_ready_o) begin
-      beat_q <= slot_i;
-      data_q <= slot_data_i;
-      mid_write_q <= !slot_i.last;
-    end else if (completion_ready_o) begin
-      beat_q <= completion_i;
-      data_q <= {(LINE_BYTES / COMPLETION_BYTES) {completion_data_i}};
-    end else if (interrupt_ready_o) begin
-      beat_q <= '{write: 1'b1, last: 1'b1, bytes: 10'd4, default: '0};
-      data_q <= {(LINE_BYTES / 4) {interrupt_i.data}};
-      interrupt_address_q <= interrupt_i.address;
-    end else if (command_read_ready_o) beat_q <= command_read_i;
-    else if (payload_read_ready_o) beat_q <= payload_read_i;
-    if (rst_i) mid_write_q <= 1'b0;
+    valid_q <= (takes_short || delivery_ready_o) && !rst_i;
+    interrupt_q <= takes_short && short_is_interrupt_q;
+    if (takes_short) begin
+      beat_q <= short_q.beat;
+      data_q <= {(LINE_BYTES / 8) {short_q.word}};
+      address_q <= interrupt_address_q;
+      shorts_turn_q <= 1'b0;
+    end else if (delivery_ready_o) begin
+      beat_q <= delivery_i;
+      data_q <= delivery_data_i;
+      mid_write_q <= !delivery_i.last;
+      shorts_turn_q <= 1'b1;
+    end
+    if (rst_i) {mid_write_q, shorts_turn_q} <= '0;
   end
 
   // ---- The window check ----
@@ -167,7 +181,7 @@ module dma_port
       write: beat_q.write,
       tag: beat_q.tag,
       bytes: 13'(beat_q.bytes),
-      address: interrupt_q ? interrupt_address_q : {window_high, window.page, PAGE_BITS'(0)} | 64'(beat_q.offset)
+      address: interrupt_q ? address_q : {window_high, window.page, PAGE_BITS'(0)} | 64'(beat_q.offset)
   };
 
   logic outgoing_valid, mid_request_q, sent;
@@ -226,7 +240,7 @@ module dma_port
 
   assign read_ended = from_host_q && answer_o.lines <= 1;
   assign reads_ended_o = reads_q == 0 && !read_began_q;
-  assign busy_o = valid_q || refused || answer_o.valid || request_valid_o;
+  assign busy_o = grants != 0 || valid_q || refused || answer_o.valid || request_valid_o;
 
   always_ff @(posedge clk_i) begin
     tally_o <= '0;

@@ -2,12 +2,13 @@
 // and reorders its answers.
 //
 // A result appears once the whole read has ended. Its user then takes every one of its lines with
-// `next_i`, even if it failed. Each line is in `line_o` from the cycle after.
+// `next_i`, even if it failed. Each line is in `line_o` from the cycle after. A flush has done its
+// work whatever its answer, so it never counts as failed.
 module dma_reader
   import verve_port_pkg::*;
   import verve_pkg::*;
 #(
-    parameter logic TAG_HALF = 1'b0  // The top bit of this reader's tags.
+    parameter reader_e READER = PAYLOAD_READER
 ) (
     input logic clk_i,
     input logic rst_i,
@@ -18,8 +19,7 @@ module dma_reader
     input  logic  read_valid_i,
     output logic  read_ready_o,
 
-    output dma_beat_t   request_o,
-    output logic        request_valid_o,
+    output dma_word_t   request_o,
     input  logic        request_ready_i,
     input  dma_answer_t answer_i,
     input  line_t       answer_data_i,
@@ -32,7 +32,8 @@ module dma_reader
 
     output logic busy_o
 );
-  localparam int unsigned TAGS = 128;
+  localparam int unsigned TAGS = READER_TAGS[READER];
+  localparam logic [7:0] FIRST_TAG = 8'(READER_FIRST_TAG[READER]);
 
   // Tags and lines are both used in a circle. The top bit of a position counts its laps.
   typedef logic [$clog2(TAGS)-1:0] tag_t;
@@ -68,17 +69,18 @@ module dma_reader
   read_t rest_q;
   lines_t whole_q;
   logic splitting_q, room_q, issue, last;
-  logic [3:0] limit_q, lines;
+  logic [3:0] limit_q, most, lines;
 
-  assign lines = chunk_lines(rest_q.offset, rest_q.lines, limit_q);
-  assign last = lines_t'(lines) == rest_q.lines;
+  assign most = lines_to_limit(rest_q.offset, limit_q);
+  assign last = rest_q.lines <= lines_t'(most);
+  assign lines = last ? rest_q.lines[3:0] : most;
   assign read_ready_o = !splitting_q;
 
   // A request is sized in one cycle and booked in the next, so at most every other cycle has one.
   logic booking_q;
   logic [3:0] booked_lines;
-  assign issue = splitting_q && room_q && !booking_q && (!request_valid_o || request_ready_i);
-  assign booked_lines = request_o.bytes[LINE_BITS+:4];
+  assign issue = splitting_q && room_q && !booking_q && (!request_o.valid || request_ready_i);
+  assign booked_lines = request_o.beat.bytes[LINE_BITS+:4];
 
   owner_t booked_owner_q;
 
@@ -93,18 +95,19 @@ module dma_reader
       rest_q <= read_i;
       whole_q <= read_i.lines;
     end
-    if (request_ready_i) request_valid_o <= 1'b0;
+    if (request_ready_i) request_o.valid <= 1'b0;
     booking_q <= issue;
     if (issue) begin
-      request_valid_o <= 1'b1;
-      request_o <= '{
+      request_o.valid <= 1'b1;
+      request_o.word <= '0;
+      request_o.beat <= '{
           write: 1'b0,
           last: 1'b1,
           announces: 1'b0,
-          tag: {TAG_HALF, next_tag_q.tag},
+          tag: FIRST_TAG | 8'(next_tag_q.tag),
           bytes: {lines, LINE_BITS'(0)},
           ctx: rest_q.ctx,
-          offset: {rest_q.offset, LINE_BITS'(0)}
+          offset: in_bytes(rest_q.offset)
       };
       splitting_q <= !last;
       booked_owner_q <= '{last: last, ctx: rest_q.ctx, lines: whole_q};
@@ -123,7 +126,7 @@ module dma_reader
     if (rst_i) begin
       splitting_q <= 1'b0;
       booking_q <= 1'b0;
-      request_valid_o <= 1'b0;
+      request_o.valid <= 1'b0;
       next_tag_q <= '{lap: 1'b1, tag: '0};  // Cleared outcomes then belong to the lap before.
       line_end_q <= '0;
     end
@@ -135,7 +138,7 @@ module dma_reader
   outcome_t outcome;
   logic answered;
 
-  assign answered = answer_i.valid && answer_i.tag[7] == TAG_HALF;
+  assign answered = answer_i.valid && (answer_i.tag & ~8'(TAGS - 1)) == FIRST_TAG;
   assign landing  = landings_q[tag_t'(answer_i.tag)];
 
   block_ram #(
@@ -181,7 +184,7 @@ module dma_reader
       oldest_tag_q <= oldest_tag_q + 1'b1;
       failed_so_far_q <= !owner.last && (failed_so_far_q || outcome.failed);
       result_valid_o <= owner.last;
-      result_o <= '{failed: failed_so_far_q || outcome.failed, ctx: owner.ctx, lines: owner.lines};
+      result_o <= '{failed: (failed_so_far_q || outcome.failed) && owner.lines != 0, ctx: owner.ctx, lines: owner.lines};
     end
 
     if (rst_i) begin

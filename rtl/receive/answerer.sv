@@ -25,13 +25,13 @@ module answerer
 );
   localparam int unsigned LINGER_CYCLES = 16;
 
-  // A verdict in two bits. A cleared table says `STATUS_ACCEPTED`.
-  typedef logic [1:0] code_t;
+  // A verdict in three bits. A cleared table says `STATUS_ACCEPTED`.
+  typedef logic [2:0] code_t;
 
-  // A word of the history has the verdicts of several consecutive packets.
+  // A word of the history has a row for each bit of the verdicts of several consecutive requests.
   localparam int unsigned WORD_VERDICTS = 32;
   localparam int unsigned WORD_BITS = $clog2(WORD_VERDICTS);
-  typedef code_t [WORD_VERDICTS-1:0] word_t;
+  typedef logic [$bits(code_t)-1:0][WORD_VERDICTS-1:0] word_t;
 
   typedef struct packed {
     code_t code;
@@ -48,12 +48,12 @@ module answerer
 
   state_table #(
       .state_t(run_t),
-      .DEPTH  (NODES)
+      .DEPTH  (CONNECTIONS)
   ) runs (
       .clk_i,
       .rst_i,
       .lookup_i (coming_i.valid),
-      .address_i(node_t'(coming_i.header.node)),
+      .address_i(connection_of(coming_i.header)),
       .state_o  (run),
       .state_i  (run_d)
   );
@@ -72,7 +72,6 @@ module answerer
 
   assign place = packet_i.header.psn[WORD_BITS-1:0];
   assign code = code_t'(verdict_i - STATUS_ACCEPTED);
-  assign recorded = history[place];
   assign judged = is_judged(fate_i);
   assign extends_run = fate_i == FATE_EXPECTED && code == run.code;
 
@@ -81,7 +80,13 @@ module answerer
     history_d = history;
     if (judged) begin
       run_d = '{code: code, length: !extends_run ? '0 : &run.length ? run.length : run.length + 1'b1};
-      history_d[place] = code;
+    end
+
+    // A response is always accepted, so it needs no record.
+    recorded = '0;
+    for (int row = 0; row < $bits(code_t); row++) begin
+      if (!packet_i.header.response) recorded[row] = history[row][place];
+      if (!packet_i.header.response && judged) history_d[row][place] = code[row];
     end
   end
 
@@ -92,7 +97,7 @@ module answerer
   logic [$clog2(LINGER_CYCLES)-1:0] lingered_q;
   logic covered, impatient, releases, room;
 
-  assign covered = newest_valid_q && newest_judged_q && held_judged_q && newest_q.run != 0 && newest_q.node == held_q.node;
+  assign covered = newest_valid_q && newest_judged_q && held_judged_q && newest_q.run != 0 && newest_q.connection == held_q.connection;
   assign impatient = &lingered_q || !held_judged_q || !(sends_waiting_i || answer_valid_o);
   assign releases = held_valid_q && (impatient || (newest_valid_q && !covered));
   assign busy_o = held_valid_q;
@@ -105,7 +110,7 @@ module answerer
           nak: fate_i == FATE_FIRST_AHEAD,
           verdict: judged ? verdict_i : fate_i == FATE_BEHIND ? status_e'(4'(recorded) + STATUS_ACCEPTED) : STATUS_EMPTY,
           run: judged ? run_d.length : '0,
-          node: node_t'(packet_i.header.node),
+          connection: connection_of(packet_i.header),
           incarnation: packet_i.header.incarnation,
           psn: fate_i == FATE_FIRST_AHEAD ? missing_i : packet_i.header.psn
       };

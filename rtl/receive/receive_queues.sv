@@ -1,5 +1,5 @@
-// Keeps the contexts' receive queues and the senders' lanes, and gives each message its verdict and
-// its slot. A packet is shown two cycles and one cycle before its fate.
+// Keeps the contexts' receive queues, and finds each message its slot. A packet is shown two cycles and
+// one cycle before its verdict.
 //
 // The host's orders use the same table, in the cycles that packets leave free. A message has at least
 // two beats, so there always are some.
@@ -14,17 +14,16 @@ module receive_queues
     output logic [31:0] value_o,
     output logic        room_o,     // For more accesses.
     output logic        pending_o,  // An access has yet to take effect.
-    input  ctx_set_t    enabled_i,
     input  ctx_event_t  opened_i,
 
     input packet_t coming_i,
     input packet_t near_i,
-    input packet_t packet_i,
-    input fate_e   fate_i,
 
-    output delivery_t delivery_o,
-    output logic      delivery_valid_o,
-    output status_e   verdict_o          // In the cycle after the fate.
+    // A message takes the slot if it is admitted and the verdict is `STATUS_ACCEPTED`.
+    output status_e verdict_o,
+    output offset_t slot_o,
+    output index_t  index_o,
+    input  logic    admitted_i
 );
   localparam int unsigned QUEUE_BITS = $clog2(QUEUES);
 
@@ -84,9 +83,6 @@ module receive_queues
   assign obeys = order_valid && !packet_needs_table;
   assign pending_o = closing_q || order_valid || reading_order_q.kind != NO_ORDER || order_q.kind != NO_ORDER;
 
-  // A context that opens takes no message until its queues have been closed.
-  ctx_set_t receiving_q;
-
   always_ff @(posedge clk_i) begin
     if (opened_i.valid) begin
       closing_q <= 1'b1;
@@ -95,7 +91,6 @@ module receive_queues
       closing_q <= !(&closing_queue_q[QUEUE_BITS-1:0]);
       closing_queue_q <= closing_queue_q + 1'b1;
     end
-    receiving_q <= pending_o || opened_i.valid ? receiving_q & enabled_i : enabled_i;
 
     reading_order_q.kind <= NO_ORDER;
     if (obeys) reading_order_q <= order;
@@ -103,58 +98,13 @@ module receive_queues
     if (rst_i) closing_q <= 1'b0;
   end
 
-  // ---- What can be known a cycle early ----
-
-  logic [31:0] key;
-  lines_t body_lines_q;
-  logic present_q, key_matches_q;
-
-  lut_ram #(
-      .item_t(logic [31:0]),
-      .DEPTH (CONTEXTS)
-  ) keys (
-      .clk_i,
-      .clear_i(rst_i),
-      .write_i(writes(access_i, CONTEXT_KEY)),
-      .write_address_i(ctx_t'(access_i.index)),
-      .item_i(access_i.data),
-      .read_address_i(near_i.envelope.ctx),
-      .item_o(key)
-  );
-
-  always_ff @(posedge clk_i) begin
-    if (near_i.valid) begin
-      present_q <= receiving_q[near_i.envelope.ctx];
-      key_matches_q <= near_i.envelope.key == key;
-      body_lines_q <= near_i.envelope.length <= length_t'(SLOT_MARK_AT) ? '0 : lines_for(near_i.envelope.length);
-    end
-  end
-
-  // ---- The verdict ----
-
-  // A word of the lanes' table has the lanes of several contexts of one node.
-  localparam int unsigned LANE_WORD_BITS = 64;
-  localparam int unsigned LANE_WORDS = NODES * CONTEXTS * LANES / LANE_WORD_BITS;
-
-  typedef struct packed {
-    logic [$clog2(LANE_WORDS)-1:0] word;
-    logic [$clog2(LANE_WORD_BITS)-1:0] position;
-  } lane_t;
-
-  function automatic lane_t lane_of(packet_t packet);
-    return {node_t'(packet.header.node), packet.header.ctx, packet.envelope.lane};
-  endfunction
+  // ---- The queues ----
 
   queue_t queue, queue_d;
   queue_setup_t setup;
   ring_index_t freed;
-  logic [LANE_WORD_BITS-1:0] refused, refused_d;
-  lane_t coming_lane, lane;
-  status_e verdict;
-  logic message, behind_refusal, too_long, full, lands;
-
-  assign coming_lane = lane_of(coming_i);
-  assign lane = lane_of(packet_i);
+  lines_t body_lines_q;
+  logic too_long, full;
 
   state_table #(
       .state_t(queue_t),
@@ -168,37 +118,18 @@ module receive_queues
       .state_i  (queue_d)
   );
 
-  state_table #(
-      .state_t(logic [LANE_WORD_BITS-1:0]),
-      .DEPTH  (LANE_WORDS)
-  ) lanes (
-      .clk_i,
-      .rst_i,
-      .lookup_i (packet_needs_table),
-      .address_i(coming_lane.word),
-      .state_o  (refused),
-      .state_i  (refused_d)
-  );
-
   assign setup = order_q.data;
   assign freed = order_q.data;
-  assign message = is_judged(fate_i) && packet_i.header.kind == PACKET_KIND_MESSAGE;
-  assign behind_refusal = packet_i.envelope.follows && refused[lane.position];
   assign too_long = body_lines_q >> queue.lines_log2 != 0;
   assign full = index_t'(queue.progress.card - queue.progress.host) >> queue.slots_log2 != 0;
 
+  assign verdict_o = !queue.open ? STATUS_REFUSED : too_long ? STATUS_TOO_LONG : full ? STATUS_REFUSED : STATUS_ACCEPTED;
+  assign index_o = queue.progress.card;
+  assign slot_o = in_bytes(page_offset(queue.page) + (line_offset_t'(wrapped(index_o, queue.slots_log2)) << queue.lines_log2));
+
   always_comb begin
-    if (!present_q || (!key_matches_q && !packet_i.foreign)) verdict = STATUS_NO_RECEIVER;
-    else if (behind_refusal || !queue.open) verdict = STATUS_REFUSED;
-    else if (too_long) verdict = STATUS_TOO_LONG;
-    else verdict = full ? STATUS_REFUSED : STATUS_ACCEPTED;
-    lands = (message || fate_i == FATE_FOREIGN) && verdict == STATUS_ACCEPTED;
-
-    refused_d = refused;
-    if (message) refused_d[lane.position] = verdict == STATUS_REFUSED;
-
     queue_d = queue;
-    if (lands) queue_d.progress.card = queue.progress.card + 1'b1;
+    if (admitted_i && queue.open && !too_long && !full) queue_d.progress.card = queue.progress.card + 1'b1;
     if (order_q.kind == FREE) queue_d.progress.host = freed.index;
     if (order_q.kind == SET_UP) begin
       queue_d = '{
@@ -211,25 +142,9 @@ module receive_queues
     end
   end
 
-  assign delivery_valid_o = packet_i.valid && packet_i.stored != 0;
-  assign delivery_o = '{
-      lands: lands,
-      stored: packet_i.stored,
-      body_lines: body_lines_q,
-      ctx: packet_i.envelope.ctx,
-      slot: page_offset(queue.page) + (line_offset_t'(wrapped(queue.progress.card, queue.slots_log2)) << queue.lines_log2),
-      mark: '{
-          index: queue.progress.card,
-          ctx: packet_i.foreign ? '0 : packet_i.header.ctx,
-          node: packet_i.foreign ? '0 : node_t'(packet_i.header.node),
-          kind: packet_i.foreign ? SLOT_KIND_FRAME : SLOT_KIND_MESSAGE,
-          length: packet_i.envelope.length,
-          default: '0
-      }
-  };
-
   always_ff @(posedge clk_i) begin
-    verdict_o <= message || packet_i.foreign ? verdict : STATUS_ACCEPTED;
+    if (near_i.valid) body_lines_q <= near_i.envelope.length <= length_t'(SLOT_MARK_AT) ? '0 : lines_for(near_i.envelope.length);
+
     if (access_i.valid) value_o <= '0;
     else if (order_q.kind == REPORT && queue.open) value_o <= queue.progress;
   end

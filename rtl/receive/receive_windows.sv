@@ -29,12 +29,12 @@ module receive_windows
 
   state_table #(
       .state_t(window_t),
-      .DEPTH  (NODES)
+      .DEPTH  (CONNECTIONS)
   ) windows (
       .clk_i,
       .rst_i,
       .lookup_i (coming_i.valid),
-      .address_i(node_t'(coming_i.header.node)),
+      .address_i(connection_of(coming_i.header)),
       .state_o  (window),
       .state_i  (window_d)
   );

@@ -5,7 +5,8 @@
 //   cycle after the last beat    1         2         3         4         5
 //   frame_parser                 header    CRC
 //   receive_windows              lookup              sequence
-//   receive_queues                         lookup              verdict
+//   regions                      lookup              checks    verdict
+//   judge, receive_queues                  lookup              verdict
 //   answerer                                         lookup              answer
 module receiver
   import verve_spec_pkg::*;
@@ -19,6 +20,7 @@ module receiver
     output logic [31:0] value_o,
     output logic        access_room_o,
     output logic        access_pending_o,
+    input  node_t       own_node_i,
     input  ctx_set_t    enabled_i,
     input  ctx_event_t  opened_i,
     input  logic [2:0]  max_payload_i,
@@ -42,10 +44,22 @@ module receiver
     output line_t     write_data_o,
     output logic      write_valid_o,
     input  logic      write_ready_i,
-    output logic      slot_fence_o,
+    output logic      fence_o,
+
+    output ticket_query_t  response_o,
+    input  ticket_answer_t response_answer_i,
+
+    output duty_t      duty_o,
+    output atomic_t    atomic_o,
+    output logic       duty_valid_o,
+    input  discharge_t discharge_i,
+    input  logic       discharge_valid_i,
+    output logic       discharge_ready_o,
+    output ctx_set_t   on_duty_o,
 
     output tally_t  tally_o,
     output length_t bytes_delivered_o,
+    output length_t bytes_placed_o,
     output logic    busy_o
 );
   // The packet in cycles 2 to 5.
@@ -55,7 +69,9 @@ module receiver
   psn_t missing, answering_missing_q;
   status_e verdict;
   delivery_t delivery;
-  logic delivery_valid, answerer_busy, writer_busy;
+  transfer_t transfer;
+  logic delivery_valid, count_room, transfer_valid, transfer_ready, transferred, answerer_busy, writer_busy;
+  tally_t judge_tally, queue_tally, fates_tally_q;
 
   always_ff @(posedge clk_i) begin
     checking_q <= packet_i;
@@ -66,14 +82,16 @@ module receiver
     answering_missing_q <= missing;
   end
 
-  assign busy_o = checking_q.valid || answering_q.valid || answerer_busy || writer_busy || access_pending_o;
+  assign busy_o = checking_q.valid || answering_q.valid || answerer_busy || writer_busy || access_pending_o
+      || discharge_ready_o;
+  assign tally_o = judge_tally | queue_tally | fates_tally_q;
 
   assign heard_valid_o = fate_i == FATE_ANSWER;
   assign heard_o = '{
       nak: sequencing_q.header.kind == PACKET_KIND_NAK,
       verdict: sequencing_q.header.verdict,
       run: sequencing_q.header.run,
-      node: node_t'(sequencing_q.header.node),
+      connection: connection_of(sequencing_q.header),
       incarnation: sequencing_q.header.incarnation,
       psn: sequencing_q.header.psn
   };
@@ -88,22 +106,30 @@ module receiver
       .missing_o(missing)
   );
 
-  receive_queues queues (
+  judge judge (
       .clk_i,
       .rst_i,
       .access_i,
       .value_o,
       .room_o(access_room_o),
       .pending_o(access_pending_o),
+      .own_node_i,
       .enabled_i,
       .opened_i,
+      .far_i(packet_i),
       .coming_i(checking_q),
       .near_i(sequencing_q),
       .packet_i(judging_q),
       .fate_i(fate),
+      .discharge_i,
+      .discharge_valid_i,
+      .discharge_ready_o,
+      .on_duty_o,
       .delivery_o(delivery),
       .delivery_valid_o(delivery_valid),
-      .verdict_o(verdict)
+      .count_room_i(count_room),
+      .verdict_o(verdict),
+      .tally_o(judge_tally)
   );
 
   answerer answerer (
@@ -121,7 +147,26 @@ module receiver
       .busy_o(answerer_busy)
   );
 
-  slot_writer slots (
+  delivery_queue deliveries (
+      .clk_i,
+      .rst_i,
+      .access_i,
+      .opened_i,
+      .delivery_i(delivery),
+      .delivery_valid_i(delivery_valid),
+      .count_room_o(count_room),
+      .response_o,
+      .response_answer_i,
+      .transfer_o(transfer),
+      .transfer_valid_o(transfer_valid),
+      .transfer_ready_i(transfer_ready),
+      .transferred_i(transferred),
+      .fence_o,
+      .tally_o(queue_tally),
+      .bytes_placed_o
+  );
+
+  delivery_writer writer (
       .clk_i,
       .rst_i,
       .max_payload_i,
@@ -129,34 +174,39 @@ module receiver
       .store_i,
       .room_o(line_room_o),
       .frame_fits_o,
-      .delivery_i(delivery),
-      .delivery_valid_i(delivery_valid),
+      .transfer_i(transfer),
+      .transfer_valid_i(transfer_valid),
+      .transfer_ready_o(transfer_ready),
+      .transferred_o(transferred),
       .write_o,
       .write_data_o,
       .write_valid_o,
       .write_ready_i,
-      .fence_o(slot_fence_o),
+      .duty_o,
+      .atomic_o,
+      .duty_valid_o,
       .busy_o(writer_busy)
   );
 
-  logic message, accepted;
+  logic judged, message, accepted;
 
-  assign message  = is_judged(answering_fate_q) && answering_q.header.kind == PACKET_KIND_MESSAGE;
+  assign judged   = is_judged(answering_fate_q);
+  assign message  = judged && answering_q.header.kind == PACKET_KIND_MESSAGE;
   assign accepted = verdict == STATUS_ACCEPTED;
 
   always_ff @(posedge clk_i) begin
     bytes_delivered_o <= answering_q.envelope.length;
-    tally_o <= '0;
+    fates_tally_q <= '0;
     if (answering_q.valid) begin
-      tally_o[COUNTER_MESSAGES_DELIVERED] <= message && accepted;
-      tally_o[COUNTER_BYTES_DELIVERED] <= message && accepted;
-      tally_o[COUNTER_REFUSALS] <= message && verdict == STATUS_REFUSED;
-      tally_o[COUNTER_REJECTIONS] <= message && verdict inside {STATUS_NO_RECEIVER, STATUS_TOO_LONG};
-      tally_o[COUNTER_DUPLICATES] <= answering_fate_q inside {FATE_BEHIND, FATE_FAR_BEHIND};
-      tally_o[COUNTER_OUT_OF_ORDER] <= answering_fate_q inside {FATE_FIRST_AHEAD, FATE_AHEAD};
-      tally_o[COUNTER_BAD_CRCS] <= answering_fate_q == FATE_BAD_CRC;
-      tally_o[COUNTER_STRAYS] <= answering_fate_q == FATE_STRAY || (answering_fate_q == FATE_FOREIGN && !accepted);
-      tally_o[COUNTER_OVERRUNS] <= answering_fate_q == FATE_OVERRUN;
+      fates_tally_q[COUNTER_MESSAGES_DELIVERED] <= message && accepted;
+      fates_tally_q[COUNTER_BYTES_DELIVERED] <= message && accepted;
+      fates_tally_q[COUNTER_REFUSALS] <= judged && verdict == STATUS_REFUSED;
+      fates_tally_q[COUNTER_REJECTIONS] <= judged && !(verdict inside {STATUS_ACCEPTED, STATUS_REFUSED});
+      fates_tally_q[COUNTER_DUPLICATES] <= answering_fate_q inside {FATE_BEHIND, FATE_FAR_BEHIND};
+      fates_tally_q[COUNTER_OUT_OF_ORDER] <= answering_fate_q inside {FATE_FIRST_AHEAD, FATE_AHEAD};
+      fates_tally_q[COUNTER_BAD_CRCS] <= answering_fate_q == FATE_BAD_CRC;
+      fates_tally_q[COUNTER_STRAYS] <= answering_fate_q == FATE_STRAY || (answering_fate_q == FATE_FOREIGN && !accepted);
+      fates_tally_q[COUNTER_OVERRUNS] <= answering_fate_q == FATE_OVERRUN;
     end
   end
 endmodule

@@ -1,4 +1,4 @@
-// Keeps each node's unsettled packets as a list of pool entries, and does the connections' jobs on
+// Keeps each connection's unsettled packets as a list of pool entries, and does the connections' jobs on
 // them in order, one step of one packet in each cycle.
 //
 // A step waits while its command is still on its way to the wire. So a completion never overtakes a
@@ -13,7 +13,7 @@ module flight_lists
     input  job_t job_i,
     input  logic job_valid_i,
     output logic job_room_o,
-    output logic resent_o,
+    output logic recovered_o,  // A job that sends again, or gives up, is done.
 
     output lookup_t     descriptor_lookup_o,
     input  descriptor_t descriptor_i,
@@ -37,7 +37,8 @@ module flight_lists
     job_kind_e kind;
     status_e status;
     logic oldest;
-    node_t node;
+    logic unreadable;
+    connection_t connection;
     entry_t previous;
     entry_t entry;
     psn_t psn;
@@ -79,7 +80,7 @@ module flight_lists
   always_comb begin
     if (continues) entry = step_q.kind == JOB_FRAME ? step_q.entry : following;
     else if (!walks) entry = job.entry;
-    else entry = sets_head && step_q.node == job.node ? new_head : head;
+    else entry = sets_head && step_q.connection == job.connection ? new_head : head;
   end
 
   assign descriptor_lookup_o = '{valid: advance, entry: entry};
@@ -93,7 +94,8 @@ module flight_lists
           kind: job.kind,
           status: job.kind == JOB_SETTLE ? job.status : job.kind == JOB_FRAME ? STATUS_ACCEPTED : STATUS_BAD_COMMAND,
           oldest: job.oldest || job.kind == JOB_RESEND,
-          node: job.node,
+          unreadable: job.unreadable,
+          connection: job.connection,
           previous: job.previous,
           entry: entry,
           psn: job.psn
@@ -115,14 +117,14 @@ module flight_lists
 
   lut_ram #(
       .item_t(entry_t),
-      .DEPTH (NODES)
+      .DEPTH (CONNECTIONS)
   ) heads (
       .clk_i,
       .clear_i(1'b0),
       .write_i(sets_head),
-      .write_address_i(step_q.node),
+      .write_address_i(step_q.connection),
       .item_i(new_head),
-      .read_address_i(job.node),
+      .read_address_i(job.connection),
       .item_o(head)
   );
 
@@ -142,7 +144,7 @@ module flight_lists
   // ---- Doing a step ----
 
   // A command is on its way while the lap that it left with differs from the one that came back.
-  logic lap;
+  logic lap, again;
   passage_t returned;
 
   lut_ram #(.DEPTH(POOL_ENTRIES)) departures (
@@ -168,17 +170,26 @@ module flight_lists
       .item_o(returned)
   );
 
+  function automatic ending_kind_e ending_of(packet_kind_e kind);
+    return is_response(kind) ? ENDS_REPLY : uses_ticket(kind) ? ENDS_REQUEST : ENDS_COMMAND;
+  endfunction
+
   assign done = step_q.valid && lap == returned.lap && (send_room_i || !step_q.sends);
   assign busy_o = done;
 
   assign send_valid_o = done && step_q.sends;
+  assign again = step_q.kind == JOB_RESEND;
   assign send_o = '{
-      opcode: descriptor_i.opcode,
-      passage: '{lap: !lap, unreadable: step_q.kind == JOB_RESEND && returned.unreadable},
+      is_frame: step_q.kind == JOB_FRAME,
+      again: again,
+      kind: descriptor_i.kind,
+      passage: '{lap: !lap, unreadable: again ? returned.unreadable : step_q.unreadable},
       oldest: step_q.oldest,
       ctx: descriptor_i.ctx,
       length: descriptor_i.length,
-      node: step_q.node,
+      lines: again && returned.unreadable ? '0 : descriptor_i.lines,
+      skew: descriptor_i.source[LINE_BITS-1:0],
+      connection: step_q.connection,
       entry: step_q.entry,
       psn: step_q.psn
   };
@@ -186,12 +197,13 @@ module flight_lists
   always_ff @(posedge clk_i) begin
     ending_o <= '{
         valid: done && !step_q.sends,
+        kind: step_q.kind == JOB_SETTLE ? ending_of(descriptor_i.kind) : ENDS_COMMAND,
         status: returned.unreadable && is_verdict(step_q.status) ? STATUS_BAD_ADDRESS : step_q.status,
         ctx: descriptor_i.ctx,
-        token: descriptor_i.token,
-        entry: step_q.entry
+        entry: step_q.entry,
+        note: descriptor_i.note
     };
-    resent_o <= done && step_q.kind == JOB_RESEND && step_q.last;
+    recovered_o <= done && step_q.last && (step_q.kind == JOB_RESEND || step_q.status == STATUS_UNREACHABLE);
     tally_o <= '0;
     tally_o[COUNTER_RETRANSMITS] <= done && step_q.kind == JOB_RESEND;
   end

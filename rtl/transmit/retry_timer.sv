@@ -1,4 +1,4 @@
-// Gives a tick to every watched node, rests for half a time-out, and starts again. Only nodes with
+// Gives a tick to every watched connection, rests for half a time-out, and starts again. Only those with
 // packets in flight are watched, so a large fabric costs nothing and a card at rest sets no alarm.
 module retry_timer
   import verve_spec_pkg::*;
@@ -11,25 +11,29 @@ module retry_timer
     input logic [23:0] timeout_i,
     input cycles_t     now_i,
 
-    input  node_t watch_i,        // A node that is not being watched yet, or has just had its tick.
+    input  connection_t watch_i,  // One that is not being watched yet, or has just had its tick.
     input  logic  watch_valid_i,
-    output node_t tick_o,
+    output connection_t tick_o,
     output logic  tick_valid_o,
     input  logic  tick_ready_i,
+
+    // For slower timers: a beat for each round, and a way to keep the rounds going.
+    output logic heartbeat_o,
+    input  logic keep_beating_i,
 
     output logic    alarm_set_o,
     output cycles_t alarm_o,
     output logic    ringing_o
 );
-  typedef logic [$clog2(NODES):0] nodes_t;
+  typedef logic [$clog2(CONNECTIONS):0] count_t;
 
-  nodes_t watched_q, to_tick_q;
+  count_t watched_q, to_tick_q;
   cycles_t overdue;
   logic listed, rung_q;
 
   deep_fifo #(
-      .item_t(node_t),
-      .DEPTH (NODES)
+      .item_t(connection_t),
+      .DEPTH (CONNECTIONS)
   ) watched (
       .clk_i,
       .rst_i,
@@ -44,21 +48,22 @@ module retry_timer
   logic ticking_q;
 
   assign tick_valid_o = listed && ticking_q;
+  assign heartbeat_o = rung_q;
   assign overdue = now_i - alarm_o;
   assign ringing_o = alarm_set_o && !overdue[$bits(cycles_t)-1];
 
   always_ff @(posedge clk_i) begin
-    watched_q <= watched_q + nodes_t'(watch_valid_i) - nodes_t'(tick_ready_i);
+    watched_q <= watched_q + count_t'(watch_valid_i) - count_t'(tick_ready_i);
     rung_q <= ringing_o && !rung_q;
 
     if (rung_q) begin
       alarm_set_o <= 1'b0;
-      ticking_q <= 1'b1;
+      ticking_q <= watched_q != 0;
       to_tick_q <= watched_q;
     end else if (tick_ready_i) begin
       ticking_q <= to_tick_q != 1;
       to_tick_q <= to_tick_q - 1'b1;
-    end else if (!alarm_set_o && !ticking_q && watched_q != 0) begin
+    end else if (!alarm_set_o && !ticking_q && (watched_q != 0 || keep_beating_i)) begin
       alarm_set_o <= 1'b1;
       alarm_o <= now_i + cycles_t'(timeout_i[23:1]);
     end

@@ -1,5 +1,5 @@
-// Holds sends in order while their payloads are read. A send leaves once its whole payload is on the
-// card, so that its frame has no gaps.
+// Holds numbered packets in order until the wire takes them. One that is being sent again has its data
+// read again, and leaves once all of that is on the card, so that its frame has no gaps.
 module send_queue
   import verve_spec_pkg::*;
   import verve_port_pkg::*;
@@ -10,21 +10,22 @@ module send_queue
 
     input logic [2:0] max_read_i,
 
-    input  send_t                           send_i,
-    input  logic [OFFSET_BITS-LINE_BITS-1:0] source_i,
-    input  logic                            send_valid_i,
-    output logic                            send_room_o,
-    output logic                            short_o,       // New commands should be let in.
+    input  send_t   send_i,
+    input  offset_t source_i,
+    input  logic    send_valid_i,
+    output logic    send_room_o,
 
-    output dma_beat_t   read_o,
-    output logic        read_valid_o,
+    output dma_word_t   read_o,
     input  logic        read_ready_i,
     input  dma_answer_t answer_i,
     input  line_t       answer_data_i,
 
-    // If a read was made, its lines must all be taken, even those of an unreadable payload.
+    // The lines of a first sending.
+    output logic  next_staged_line_o,
+    input  line_t staged_line_i,
+
+    // A send's lines must all be taken, starting no sooner than the send itself.
     output send_t send_o,
-    output logic  was_read_o,
     output logic  send_valid_o,
     input  logic  send_ready_i,
     input  logic  next_line_i,
@@ -32,34 +33,23 @@ module send_queue
 
     output logic busy_o
 );
-  // Five full packets cover the time of a read, and any more would only delay a newcomer.
-  localparam int unsigned BACKLOG_BEATS = 5 * (MAX_PAYLOAD / LINE_BYTES + 2);
+  // Enough to keep the reads of short packets going, and few enough not to delay a newcomer.
+  localparam int unsigned SENDS_AHEAD = 48;
 
-  typedef logic [16:0] beats_t;
-
-  function automatic logic needs_read(send_t send);
-    return send.opcode != OPCODE_SEND_INLINE && !send.passage.unreadable;
-  endfunction
-
-  function automatic beats_t beats_of(length_t length);
-    return beats_t'(length[12:LINE_BITS]) + beats_t'(2);
+  function automatic logic is_reread(send_t send);
+    return send.again && send.lines != 0;
   endfunction
 
   // ---- In ----
 
-  // The pool's RAM is slow to show a command, so only the queue's own register may take it at once.
-  read_t fetch;
-  ctx_t ctx_q;
-  length_t length_q;
-  logic [OFFSET_BITS-LINE_BITS-1:0] source_q;
-  logic entered_q, fetches_q, queue_room, fetch_room, fetch_valid, fetch_ready;
+  read_t wanted_q, fetch;
+  logic rereads_q, queue_room, fetch_room, fetch_valid, fetch_ready;
 
   assign send_room_o = queue_room && fetch_room;
 
   always_ff @(posedge clk_i) begin
-    entered_q <= send_valid_i;
-    fetches_q <= send_valid_i && needs_read(send_i);
-    if (send_valid_i) {ctx_q, length_q, source_q} <= {send_i.ctx, send_i.length, source_i};
+    rereads_q <= send_valid_i && send_i.again;
+    if (send_valid_i) wanted_q <= '{ctx: send_i.ctx, lines: send_i.lines, offset: line_of(source_i)};
   end
 
   fifo #(
@@ -69,8 +59,8 @@ module send_queue
   ) fetches (
       .clk_i,
       .rst_i,
-      .item_i ({ctx_q, lines_for(length_q), line_offset_t'(source_q)}),
-      .push_i (fetches_q),
+      .item_i (wanted_q),
+      .push_i (rereads_q && wanted_q.lines != 0),
       .room_o (fetch_room),
       .item_o (fetch),
       .valid_o(fetch_valid),
@@ -81,9 +71,13 @@ module send_queue
 
   send_t oldest;
   read_result_t result;
-  logic oldest_valid, result_valid;
+  line_t reread_line;
+  logic oldest_valid, result_valid, again, again_q;
 
-  deep_fifo #(.item_t(send_t)) sends (
+  deep_fifo #(
+      .item_t(send_t),
+      .ROOM  (SENDS_AHEAD)
+  ) sends (
       .clk_i,
       .rst_i,
       .item_i (send_i),
@@ -94,7 +88,7 @@ module send_queue
       .pop_i  (send_ready_i)
   );
 
-  dma_reader #(.TAG_HALF(1'b1)) reader (
+  dma_reader #(.READER(RESEND_READER)) reader (
       .clk_i,
       .rst_i,
       .max_read_i,
@@ -102,34 +96,26 @@ module send_queue
       .read_valid_i(fetch_valid),
       .read_ready_o(fetch_ready),
       .request_o(read_o),
-      .request_valid_o(read_valid_o),
       .request_ready_i(read_ready_i),
       .answer_i,
       .answer_data_i,
       .result_o(result),
       .result_valid_o(result_valid),
-      .result_ready_i(send_ready_i && was_read_o),
-      .next_i(next_line_i),
-      .line_o,
+      .result_ready_i(send_ready_i && is_reread(oldest)),
+      .next_i(next_line_i && again),
+      .line_o(reread_line),
       .busy_o
   );
 
-  assign was_read_o   = needs_read(oldest);
-  assign send_valid_o = oldest_valid && (result_valid || !was_read_o);
+  assign send_valid_o = oldest_valid && (result_valid || !is_reread(oldest));
+  assign again = send_ready_i ? oldest.again : again_q;
+  assign next_staged_line_o = next_line_i && !again;
+  assign line_o = again_q ? reread_line : staged_line_i;
 
   always_comb begin
     send_o = oldest;
-    if (was_read_o) send_o.passage.unreadable = result.failed;
+    if (is_reread(oldest)) send_o.passage.unreadable = result.failed;
   end
 
-  // ---- The backlog ----
-
-  beats_t entered_beats_q, left_beats_q;
-
-  always_ff @(posedge clk_i) begin
-    if (entered_q) entered_beats_q <= entered_beats_q + beats_of(length_q);
-    if (send_ready_i) left_beats_q <= left_beats_q + beats_of(oldest.length);
-    short_o <= signed'(entered_beats_q - left_beats_q) < signed'(beats_t'(BACKLOG_BEATS));
-    if (rst_i) {entered_beats_q, left_beats_q} <= '0;
-  end
+  always_ff @(posedge clk_i) again_q <= again;
 endmodule

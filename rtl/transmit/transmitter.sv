@@ -1,5 +1,5 @@
-// The sending half of the transport: from a submitted command to a packet that is ready for the wire,
-// and from the answer to the command's end.
+// The sending half of the transport: from a submitted command or reply to a packet that is ready for the wire,
+// and from the answer to its ending.
 module transmitter
   import verve_spec_pkg::*;
   import verve_port_pkg::*;
@@ -11,8 +11,10 @@ module transmitter
     input settings_t  settings_i,
     input logic [2:0] max_read_i,
 
-    input  submission_t submission_i,
-    output admission_t  admission_o,
+    input  submission_t command_i,
+    output admission_t  command_admission_o,
+    input  submission_t reply_i,
+    output admission_t  reply_admission_o,
     output lookup_t     descriptor_lookup_o,
     input  descriptor_t descriptor_i,
     output ending_t     ending_o,
@@ -21,14 +23,14 @@ module transmitter
     input answer_t heard_i,
     input logic    heard_valid_i,
 
-    output dma_beat_t   read_o,
-    output logic        read_valid_o,
+    output dma_word_t   read_o,
     input  logic        read_ready_i,
+    output dma_word_t   reread_o,
+    input  logic        reread_ready_i,
     input  dma_answer_t answer_i,
     input  line_t       answer_data_i,
 
     output send_t send_o,
-    output logic  was_read_o,
     output logic  send_valid_o,
     input  logic  send_ready_i,
     input  logic  next_line_i,
@@ -39,25 +41,55 @@ module transmitter
     output logic    alarm_set_o,
     output cycles_t alarm_o,
     output logic    ringing_o,
+    output logic    heartbeat_o,
+    input  logic    keep_beating_i,
 
     output tally_t tally_o,
     output logic   busy_o
 );
   answer_t answer;
   logic ours, answer_room, answer_valid, answer_ready;
-  node_t tick, watch;
+  departure_t departure;
+  logic claimed, command_window_full, reply_window_full, window_opened, calm, steady;
+  line_t staged_line;
+  logic next_staged_line;
+  connection_t tick, watch;
   logic tick_valid, tick_ready, watch_valid;
   job_t job;
-  logic job_valid, job_room, resent;
+  logic job_valid, job_room, recovered;
   send_t send;
-  logic send_valid, send_room, short_backlog;
+  logic send_valid, send_room;
 
   tally_t windows_tally, lists_tally;
-  logic windows_busy, lists_busy, queue_busy;
+  logic stage_busy, windows_busy, lists_busy, queue_busy;
 
   assign ours = heard_i.incarnation == settings_i.incarnation;
   assign tally_o = windows_tally | lists_tally;
-  assign busy_o = windows_busy || lists_busy || queue_busy;
+  assign busy_o = stage_busy || windows_busy || lists_busy || queue_busy;
+
+  payload_stage stage (
+      .clk_i,
+      .rst_i,
+      .max_read_i,
+      .command_i,
+      .command_admission_o,
+      .reply_i,
+      .reply_admission_o,
+      .read_o,
+      .read_ready_i,
+      .answer_i,
+      .answer_data_i,
+      .departure_o(departure),
+      .claimed_o(claimed),
+      .command_window_full_i(command_window_full),
+      .reply_window_full_i(reply_window_full),
+      .window_opened_i(window_opened),
+      .calm_i(calm),
+      .steady_i(steady),
+      .next_line_i(next_staged_line),
+      .line_o(staged_line),
+      .busy_o(stage_busy)
+  );
 
   deep_fifo #(.item_t(answer_t)) answers (
       .clk_i,
@@ -80,6 +112,8 @@ module transmitter
       .tick_o(tick),
       .tick_valid_o(tick_valid),
       .tick_ready_i(tick_ready),
+      .heartbeat_o,
+      .keep_beating_i,
       .alarm_set_o,
       .alarm_o,
       .ringing_o
@@ -89,9 +123,15 @@ module transmitter
       .clk_i,
       .rst_i,
       .retry_limit_i(settings_i.retry.limit),
-      .submission_i,
-      .admission_o,
-      .wire_has_room_i(short_backlog),
+      .departure_i(departure),
+      .claimed_i(claimed),
+      .command_node_i(command_i.node),
+      .command_window_full_o(command_window_full),
+      .reply_node_i(reply_i.node),
+      .reply_window_full_o(reply_window_full),
+      .window_opened_o(window_opened),
+      .calm_o(calm),
+      .steady_o(steady),
       .answer_i(answer),
       .answer_valid_i(answer_valid),
       .answer_ready_o(answer_ready),
@@ -103,7 +143,7 @@ module transmitter
       .job_o(job),
       .job_valid_o(job_valid),
       .job_room_i(job_room),
-      .resent_i(resent),
+      .recovered_i(recovered),
       .tally_o(windows_tally),
       .busy_o(windows_busy)
   );
@@ -114,7 +154,7 @@ module transmitter
       .job_i(job),
       .job_valid_i(job_valid),
       .job_room_o(job_room),
-      .resent_o(resent),
+      .recovered_o(recovered),
       .descriptor_lookup_o,
       .descriptor_i,
       .send_o(send),
@@ -134,14 +174,13 @@ module transmitter
       .source_i(descriptor_i.source),
       .send_valid_i(send_valid),
       .send_room_o(send_room),
-      .short_o(short_backlog),
-      .read_o,
-      .read_valid_o,
-      .read_ready_i,
+      .read_o(reread_o),
+      .read_ready_i(reread_ready_i),
       .answer_i,
       .answer_data_i,
+      .next_staged_line_o(next_staged_line),
+      .staged_line_i(staged_line),
       .send_o,
-      .was_read_o,
       .send_valid_o,
       .send_ready_i,
       .next_line_i,

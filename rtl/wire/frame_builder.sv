@@ -16,7 +16,6 @@ module frame_builder
     output logic    answer_ready_o,
 
     input  send_t send_i,
-    input  logic  was_read_i,
     input  logic  send_valid_i,
     output logic  send_ready_o,
     output logic  next_line_o,
@@ -37,18 +36,18 @@ module frame_builder
     output logic   busy_o
 );
   // What follows a send's first cycle.
-  typedef enum logic [2:0] {
+  typedef enum logic [1:0] {
     NOTHING,
-    INLINE_PAYLOAD,
-    FETCHED_PAYLOAD,
-    WHOLE_FRAME,
-    DISCARD  // The lines of an unreadable payload, if there are any.
+    LATE_HEADER,  // The first beat of data comes from two lines, which take a cycle more to get.
+    BODY,
+    DISCARD  // The lines of data that could not be read.
   } rest_e;
 
   typedef struct packed {
     logic valid;
     logic header;
-    logic is_inline;
+    logic inline_access;  // The beat's first `ACCESS_BYTES` come from the pool.
+    logic inline_data;  // So do the others.
     logic sealed;  // The frame is a packet, and ends in a CRC.
     logic loops;
     logic muted;  // The card was switched off when the frame began.
@@ -59,29 +58,36 @@ module frame_builder
   // ---- Planning ----
 
   rest_e rest_q;
-  length_t left_q;
   plan_t plan_q;
   transport_header_t header_q;
-  length_t frame_length_q;
-  entry_t entry_q;
-  passage_t passage_q;
-  logic starts, continues, packet, finishes, is_frame;
+  length_t frame_length_q, body_length_q, left_q;
+  lines_t lines_left_q;
+  logic [LINE_BITS-1:0] turn_q;
+  logic after_access_q;
+
   packet_kind_e kind;
+  length_t body_length;
+  logic starts, continues, unreadable, bodiless, after_access, late, ends_frame, ends_send;
 
   assign starts = rest_q == NOTHING && room_i;
   assign continues = rest_q != NOTHING && room_i;
   assign answer_ready_o = starts && answer_valid_i;
   assign send_ready_o = starts && send_valid_i && !answer_valid_i;
+  assign next_line_o = send_ready_o ? send_i.lines != 0 : continues && lines_left_q != 0;
 
-  assign packet = rest_q inside {INLINE_PAYLOAD, FETCHED_PAYLOAD};
-  assign finishes = packet ? left_q <= length_t'(LINE_BYTES - CRC_BYTES) : left_q <= length_t'(LINE_BYTES);
-  assign next_line_o = continues && rest_q != INLINE_PAYLOAD && left_q != 0;
-
-  assign is_frame = send_i.opcode == OPCODE_SEND_FRAME;
-  assign kind = send_i.passage.unreadable ? PACKET_KIND_VOID : PACKET_KIND_MESSAGE;
   assign body_lookup_o = '{valid: send_ready_o, entry: send_i.entry};
   assign peer_lookup_o = answer_ready_o || send_ready_o;
-  assign peer_node_o = answer_valid_i ? answer_i.node : send_i.node;
+  assign peer_node_o = answer_valid_i ? answer_i.connection.node : send_i.connection.node;
+
+  assign unreadable = send_i.passage.unreadable;
+  assign bodiless = unreadable && !send_i.connection.response;
+  assign kind = !unreadable ? send_i.kind : bodiless ? PACKET_KIND_VOID : PACKET_KIND_FAILURE;
+  assign body_length = unreadable ? length_t'(ACCESS_BYTES) : send_i.length;
+  assign after_access = send_i.kind != PACKET_KIND_MESSAGE;
+  assign late = send_i.lines != 0 && !unreadable && send_i.skew > LINE_BITS'(ACCESS_BYTES);
+
+  assign ends_frame = left_q <= (plan_q.sealed ? length_t'(LINE_BYTES - CRC_BYTES) : length_t'(LINE_BYTES));
+  assign ends_send = (rest_q == DISCARD || (rest_q == BODY && ends_frame)) && lines_left_q <= 1;
 
   always_ff @(posedge clk_i) begin
     plan_q.valid <= 1'b0;
@@ -89,14 +95,15 @@ module frame_builder
 
     if (peer_lookup_o) begin
       plan_q <= '{
-          valid: answer_valid_i || !is_frame,
+          valid: answer_valid_i || !(send_i.is_frame || late),
           header: 1'b1,
-          is_inline: send_i.opcode == OPCODE_SEND_INLINE,
-          sealed: answer_valid_i || !is_frame,
-          loops: peer_node_o == settings_i.position.node && (answer_valid_i || !is_frame),
+          inline_access: 1'b0,
+          inline_data: send_i.lines == 0 || unreadable,
+          sealed: answer_valid_i || !send_i.is_frame,
+          loops: peer_node_o == settings_i.position.node && (answer_valid_i || !send_i.is_frame),
           muted: !settings_i.enabled,
           payload_bytes: '0,
-          frame: answer_valid_i || kind == PACKET_KIND_VOID ? {1'b1, 7'(MIN_FRAME_BYTES)} : {1'b0, 7'(LINE_BYTES)}
+          frame: answer_valid_i || bodiless ? {1'b1, 7'(MIN_FRAME_BYTES)} : {1'b0, 7'(LINE_BYTES)}
       };
     end
 
@@ -105,6 +112,7 @@ module frame_builder
       header_q <= '{
           version: 4'(WIRE_VERSION),
           kind: answer_i.nak ? PACKET_KIND_NAK : PACKET_KIND_ACK,
+          response: answer_i.connection.response,
           verdict: answer_i.verdict,
           node: 16'(settings_i.position.node),
           incarnation: answer_i.incarnation,
@@ -115,37 +123,45 @@ module frame_builder
     end
 
     if (send_ready_o) begin
-      frame_length_q <= frame_length(kind, send_i.length);
+      frame_length_q <= frame_length(kind, body_length);
       header_q <= '{
           version: 4'(WIRE_VERSION),
           kind: kind,
+          response: send_i.connection.response,
           verdict: STATUS_EMPTY,
           oldest: send_i.oldest,
           node: 16'(settings_i.position.node),
           incarnation: settings_i.incarnation,
           psn: send_i.psn,
-          ctx: send_i.ctx,
+          ctx: unreadable || send_i.connection.response ? '0 : send_i.ctx,
           default: '0
       };
-      entry_q <= send_i.entry;
-      passage_q <= send_i.passage;
-      left_q <= send_i.passage.unreadable && !was_read_i ? '0 : send_i.length;
-      if (send_i.passage.unreadable) rest_q <= DISCARD;
-      else if (is_frame) rest_q <= WHOLE_FRAME;
-      else rest_q <= was_read_i ? FETCHED_PAYLOAD : INLINE_PAYLOAD;
+      sent_o <= '{valid: 1'b0, passage: send_i.passage, entry: send_i.entry};
+      body_length_q <= body_length;
+      left_q <= body_length;
+      lines_left_q <= send_i.lines == 0 ? '0 : send_i.lines - 1'b1;
+      after_access_q <= after_access;
+      turn_q <= after_access ? LINE_BITS'(ACCESS_BYTES) - send_i.skew : '0;
+      rest_q <= bodiless ? DISCARD : late ? LATE_HEADER : BODY;
     end
 
     if (continues) begin
       plan_q.valid <= rest_q != DISCARD;
-      plan_q.header <= 1'b0;
-      plan_q.payload_bytes <= left_q < length_t'(LINE_BYTES) ? 7'(left_q) : 7'(LINE_BYTES);
-      plan_q.frame.last <= finishes;
-      if (!finishes) plan_q.frame.bytes <= 7'(LINE_BYTES);
-      else plan_q.frame.bytes <= packet ? 7'(padded(left_q)) + 7'(CRC_BYTES) : 7'(left_q);
+      if (lines_left_q != 0) lines_left_q <= lines_left_q - 1'b1;
+      sent_o.valid <= ends_send;
+      if (ends_send) rest_q <= NOTHING;
+      else if (rest_q == LATE_HEADER) rest_q <= BODY;
+      else if (ends_frame) rest_q <= DISCARD;
+    end
 
+    if (continues && rest_q == BODY) begin
+      plan_q.header <= 1'b0;
+      plan_q.inline_access <= plan_q.inline_data || (plan_q.header && after_access_q);
+      plan_q.payload_bytes <= left_q < length_t'(LINE_BYTES) ? 7'(left_q) : 7'(LINE_BYTES);
+      plan_q.frame.last <= ends_frame;
+      if (!ends_frame) plan_q.frame.bytes <= 7'(LINE_BYTES);
+      else plan_q.frame.bytes <= plan_q.sealed ? 7'(padded(left_q)) + 7'(CRC_BYTES) : 7'(left_q);
       left_q <= left_q < length_t'(LINE_BYTES) ? '0 : left_q - length_t'(LINE_BYTES);
-      if (finishes) rest_q <= NOTHING;
-      sent_o <= '{valid: finishes, passage: passage_q, entry: entry_q};
     end
 
     if (rst_i) begin
@@ -154,10 +170,23 @@ module frame_builder
     end
   end
 
+  // A line is asked for in one step of its send, and turned in the next.
+  line_t data;
+
+  realigner realigner (
+      .clk_i,
+      .step_i(continues && !plan_q.inline_data),
+      .line_i,
+      .turn_i(turn_q),
+      .line_o(data)
+  );
+
   // ---- Filling ----
 
   function automatic line_t header_line();
     line_t line = '0;
+    envelope_t envelope = body_i.envelope;
+    envelope.length = body_length_q;
     line[8*DESTINATION_MAC_AT+:48] = peer_i.mac;
     line[8*SOURCE_MAC_AT+:48] = settings_i.mac;
     line[8*ETHER_TYPE_AT+:16] = big_endian(16'(ETHER_TYPE_IP));
@@ -172,8 +201,14 @@ module frame_builder
     line[8*DESTINATION_PORT_AT+:16] = big_endian(16'(UDP_PORT));
     line[8*UDP_LENGTH_AT+:16] = big_endian(16'(frame_length_q) - 16'(UDP_AT));
     line[8*TRANSPORT_AT+:$bits(header_q)] = header_q;
-    if (!plan_q.frame.last) line[8*ENVELOPE_AT+:$bits(envelope_t)] = body_i.envelope;
+    if (!plan_q.frame.last) line[8*ENVELOPE_AT+:$bits(envelope_t)] = envelope;
     return line;
+  endfunction
+
+  function automatic line_t body_line();
+    line_t line = plan_q.inline_data ? line_t'(body_i.payload) : data;
+    if (plan_q.inline_access) line[0+:8*ACCESS_BYTES] = body_i.payload[0+:8*ACCESS_BYTES];
+    return first_bytes(line, plan_q.payload_bytes);
   endfunction
 
   // The IP header's constant words, less what the frame's length has over the IP packet's.
@@ -190,7 +225,7 @@ module frame_builder
     filled_q <= plan_q;
     if (plan_q.valid) begin
       if (plan_q.header) line_q <= header_line();
-      else line_q <= first_bytes(plan_q.is_inline ? line_t'(body_i.payload) : line_i, plan_q.payload_bytes);
+      else line_q <= body_line();
       length_sum_q <= checksum_add(own_sum_q, 16'(frame_length_q));
       peer_sum_q   <= peer_i.ip_sum;
     end

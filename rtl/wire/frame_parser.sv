@@ -48,6 +48,7 @@ module frame_parser
 
   transport_header_t header_q;
   envelope_t envelope_q;
+  logic [8*REGION_BODY_BYTES-1:0] body_q;  // Its start.
   length_t length_q;  // Stops growing once it is too long.
   lines_t stored_q;
   crc_t stated_crc_q;
@@ -84,6 +85,7 @@ module frame_parser
         stored_q <= lines_t'(wanted && room_i);
         overrun_q <= wanted && !room_i;
       end else if (wanted) begin
+        if (first_q) body_q <= line[0+:$bits(body_q)];
         length_q <= length_q + length_t'(beat_i.frame.bytes);
         if (room_i) stored_q <= stored_q + 1'b1;
         else overrun_q <= 1'b1;
@@ -101,8 +103,20 @@ module frame_parser
   end
 
   always_comb begin
-    packet_o = '{valid: ended_q, foreign: foreign_q, stored: stored_q, header: header_q, envelope: envelope_q};
-    if (foreign_q) packet_o.envelope = '{ctx: ctx_t'(SERVICE_CONTEXT), length: length_q, default: '0};
+    packet_o = '{
+        valid: ended_q,
+        foreign: foreign_q,
+        stored: stored_q,
+        header: header_q,
+        envelope: envelope_q,
+        target: body_q[8*TARGET_AT+:$bits(target_t)],
+        extent: body_q[8*EXTENT_AT+:$bits(extent_t)],
+        setup: body_q[8*SETUP_AT+:64]
+    };
+    if (foreign_q) begin
+      packet_o.header.kind = PACKET_KIND_MESSAGE;
+      packet_o.envelope = '{ctx: ctx_t'(SERVICE_CONTEXT), length: length_q, default: '0};
+    end
   end
 
   // ---- The checks ----
@@ -123,6 +137,9 @@ module frame_parser
   findings_t found_q;
   crc_t crc_q, expected_crc_q;
   logic [31:0] claimed_ip_q, peer_ip_q;
+  logic answer;
+
+  assign answer = header_q.kind inside {PACKET_KIND_ACK, PACKET_KIND_NAK};
 
   always_ff @(posedge clk_i) begin
     if (beat_valid_q) crc_q <= crc_after(crc_q, line_o, first_q);
@@ -136,13 +153,13 @@ module frame_parser
           for_service: to_own_mac_q || to_all_q,
           whole_words: length_q[1:0] == 0,
           well_formed: header_q.version == 4'(WIRE_VERSION)
-              && header_q.kind inside {PACKET_KIND_MESSAGE, PACKET_KIND_VOID, PACKET_KIND_ACK, PACKET_KIND_NAK}
-              && length_q == frame_length(header_q.kind, envelope_q.length)
-              && (header_q.kind != PACKET_KIND_MESSAGE || envelope_q.length <= length_t'(MAX_PAYLOAD)),
+              && (answer || header_q.kind == PACKET_KIND_VOID || body_fits(header_q.kind, envelope_q.length))
+              && (answer || header_q.response == is_response(header_q.kind))
+              && length_q == frame_length(header_q.kind, envelope_q.length),
           addressed: to_own_mac_q && to_own_ip_q && header_q.node < 16'(settings_i.position.nodes)
               && header_q.node < 16'(NODES),
           overrun: overrun_q,
-          answer: header_q.kind inside {PACKET_KIND_ACK, PACKET_KIND_NAK},
+          answer: answer,
           heedless: header_q.kind == PACKET_KIND_ACK && !is_verdict(header_q.verdict)
       };
       expected_crc_q <= ~stated_crc_q;

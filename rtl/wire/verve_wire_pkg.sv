@@ -14,7 +14,7 @@ package verve_wire_pkg;
   endfunction
 
   function automatic length_t frame_length(packet_kind_e kind, length_t payload);
-    if (kind != PACKET_KIND_MESSAGE) return length_t'(MIN_FRAME_BYTES);
+    if (!has_body(kind)) return length_t'(MIN_FRAME_BYTES);
     return (payload + length_t'(3 + PAYLOAD_AT + CRC_BYTES)) & ~length_t'(3);
   endfunction
 
