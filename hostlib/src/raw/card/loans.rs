@@ -71,6 +71,7 @@ impl Card {
             self.local.unpin(&mut self.context, pin);
             return None;
         };
+        self.context.announce();
         self.jobs.insert(Job::Region(key));
         let opened = Opened { pin, is_registered, unreported: 1, is_closing: false, token: None };
         self.regions.insert(key, opened);
@@ -94,6 +95,7 @@ impl Card {
         let job = self.jobs.insert(Job::Region(key));
         if !self.is_gone {
             self.context.close_region(key, job as u64);
+            self.context.announce();
         }
     }
 
