@@ -1,7 +1,7 @@
 //! The endpoint as a job's threads share it: one lock, the VPIDs, and the operations under way.
 
-use std::mem;
 use std::time::{Duration, Instant};
+use std::{mem, process};
 
 use parking_lot::MutexGuard;
 use slab::Slab;
@@ -93,6 +93,22 @@ impl Engine {
         let token = Ticket(self.operations.vacant_key()).id().into();
         let pending = self.call(|endpoint| start(endpoint, token))?;
         Ok(pending.then(|| Ticket(self.operations.insert(Operation::Pending))))
+    }
+
+    /// Starts an operation that always has a completion.
+    #[inline]
+    pub fn post(
+        &mut self,
+        post: impl FnOnce(&mut Endpoint, Token) -> raw::Result<()>,
+    ) -> Result<Ticket> {
+        let token = Ticket(self.operations.vacant_key()).id().into();
+        self.call(|endpoint| post(endpoint, token))?;
+        Ok(Ticket(self.operations.insert(Operation::Pending)))
+    }
+
+    /// Whether this is a forked child's copy, whose transfers, queues and regions are still the parent's.
+    pub fn is_inherited(&self) -> bool {
+        self.endpoint.address().process() != process::id()
     }
 
     #[cfg(test)]

@@ -1,8 +1,9 @@
 //! Messages between the processes of a parallel job, through shared memory and the Verve card.
 //!
 //! A process [joins](Job::join) its [`Job`], and names the others by [`Vpid`]. It sends tagged
-//! messages of any size through a [`Port`], and short ones into the slots of a [`Queue`]. Both mean
-//! the same within a node and between nodes.
+//! messages of any size through a [`Port`], and short ones into the slots of a [`Queue`]. It puts,
+//! gets and applies atomics in the [`Region`]s that others have opened. All mean the same within
+//! a node and between nodes.
 //!
 //! ```
 //! use verve::{Job, Source, Tag};
@@ -34,6 +35,7 @@ pub mod pmi;
 mod port;
 mod queue;
 pub mod raw;
+mod remote;
 mod scan;
 mod sys;
 
@@ -44,4 +46,5 @@ pub use port::{
     Cancellation, Claim, Header, Incoming, Message, Outgoing, Port, RecvError, Scope, Source, Tag,
 };
 pub use queue::{Queue, QueueMessage, QueueReceiver, QueueSender};
-pub use raw::{Address, Cause, Failure, Route};
+pub use raw::{Address, Cause, Failure, Key, Route};
+pub use remote::{Atomic, Fetching, Getting, Place, ReadOnlyRegion, Region, Rights, Word};

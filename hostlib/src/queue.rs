@@ -1,6 +1,5 @@
 //! Queues: short messages from anyone, into a ring of slots that the receiver sizes.
 
-use std::process;
 use std::time::Duration;
 
 use crate::engine::{Backlog, Engine, wait, wait_timeout};
@@ -100,10 +99,9 @@ impl QueueReceiver<'_> {
 
 impl Drop for QueueReceiver<'_> {
     fn drop(&mut self) {
-        let endpoint = &mut self.queue.job.lock().endpoint;
-        // In a forked child, the queue is still the parent's.
-        if endpoint.address().process() == process::id() {
-            endpoint.close_queue(self.queue.id).expect("a receiver's queue is open");
+        let mut engine = self.queue.job.lock();
+        if !engine.is_inherited() {
+            engine.endpoint.close_queue(self.queue.id).expect("a receiver's queue is open");
         }
     }
 }

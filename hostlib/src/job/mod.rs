@@ -134,7 +134,7 @@ impl Job {
 
     /// Returns once every process of the job has called it.
     pub fn barrier(&self) -> Result<()> {
-        let port = Port::new(self, OWN_CLASS);
+        let port = self.own_port();
         // After the round at distance d, a process knows that the 2d - 1 before it have arrived.
         for round in 0..self.size().next_power_of_two().ilog2() {
             let distance = 1 << round;
@@ -142,6 +142,11 @@ impl Job {
             port.recv(self.around_ring(self.vpid(), self.size() - distance), 0, &mut [])?;
         }
         Ok(())
+    }
+
+    /// Moves messages and serves peers' operations once, without waiting.
+    pub fn progress(&self) {
+        self.lock().progress();
     }
 
     /// The way that messages take to `vpid`.
@@ -153,6 +158,10 @@ impl Job {
     /// What this process has sent so far, by route.
     pub fn traffic(&self) -> Traffic {
         self.lock().endpoint.traffic()
+    }
+
+    pub(crate) fn own_port(&self) -> Port<'_> {
+        Port::new(self, OWN_CLASS)
     }
 
     #[inline]

@@ -21,16 +21,17 @@ pub(super) struct Ledger<'job> {
 #[derive(Debug, Default)]
 struct Entries {
     /// Those that have a handle, or whose handle was leaked.
-    held: Slab<(Ticket, Direction)>,
+    held: Slab<(Ticket, Fate)>,
     /// Those whose handle was dropped.
-    sends: Backlog,
+    finishing: Backlog,
     cancelled: Backlog,
 }
 
+/// What becomes of an operation that nobody waits for.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Direction {
-    In,
-    Out,
+pub(super) enum Fate {
+    Cancel,
+    Finish,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,10 +41,10 @@ enum Exit {
 }
 
 impl Entries {
-    fn let_go(&mut self, engine: &mut Engine, (ticket, direction): (Ticket, Direction)) {
-        match direction {
-            Direction::Out => self.sends.push(engine, ticket),
-            Direction::In => {
+    fn let_go(&mut self, engine: &mut Engine, (ticket, fate): (Ticket, Fate)) {
+        match fate {
+            Fate::Finish => self.finishing.push(engine, ticket),
+            Fate::Cancel => {
                 engine.endpoint.cancel(ticket.id());
                 self.cancelled.push(engine, ticket);
             }
@@ -53,7 +54,7 @@ impl Entries {
     #[inline]
     fn is_empty(&self) -> bool {
         self.held.is_empty()
-            && self.sends.tickets().is_empty()
+            && self.finishing.tickets().is_empty()
             && self.cancelled.tickets().is_empty()
     }
 }
@@ -64,14 +65,14 @@ impl<'job> Ledger<'job> {
         Self { job, entries: RefCell::default() }
     }
 
-    /// Cancels the receives, waits for the sends, and reports the first that failed unobserved.
+    /// Cancels the receives, waits for the rest, and reports the first that failed unobserved.
     #[inline]
     pub fn finish(&self) -> Result<()> {
         self.settle(Exit::Finished)
     }
 
-    pub fn enter(&self, ticket: Ticket, direction: Direction) -> Handle<'_> {
-        let key = self.entries.borrow_mut().held.insert((ticket, direction));
+    pub fn enter(&self, ticket: Ticket, fate: Fate) -> Handle<'_> {
+        let key = self.entries.borrow_mut().held.insert((ticket, fate));
         Handle { ledger: self, key, ticket }
     }
 
@@ -83,17 +84,20 @@ impl<'job> Ledger<'job> {
     fn drain(&self, exit: Exit) -> Result<()> {
         let mut entries = self.entries.borrow_mut();
         let mut engine = self.job.lock();
+        if exit == Exit::Early && engine.is_inherited() {
+            return Ok(());
+        }
         for (_, leaked) in mem::take(&mut entries.held) {
             entries.let_go(&mut engine, leaked);
         }
         if exit == Exit::Early {
-            for ticket in entries.sends.tickets() {
+            for ticket in entries.finishing.tickets() {
                 engine.endpoint.detach(ticket.id());
             }
         }
         // Nobody wanted these messages, so it is no failure that their sender is lost.
         entries.cancelled.drain(&mut engine).ok();
-        entries.sends.drain(&mut engine)
+        entries.finishing.drain(&mut engine)
     }
 }
 
@@ -107,7 +111,7 @@ impl Drop for Ledger<'_> {
 
 /// The right to collect one entry of a ledger.
 #[derive(Debug)]
-pub(super) struct Handle<'scope> {
+pub(crate) struct Handle<'scope> {
     ledger: &'scope Ledger<'scope>,
     key: usize,
     ticket: Ticket,

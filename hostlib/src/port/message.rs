@@ -58,7 +58,7 @@ pub enum Cancellation<'buffer> {
     TooLate(Message<'buffer>),
 }
 
-/// A failed receive, with its buffer. `?` turns it into the plain [`Error`].
+/// A failed receive or get, with its buffer. `?` turns it into the plain [`Error`].
 #[derive(thiserror::Error)]
 #[error("{error}")]
 pub struct RecvError<'buffer> {

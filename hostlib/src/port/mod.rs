@@ -5,6 +5,7 @@ mod message;
 mod scope;
 mod select;
 
+pub(crate) use ledger::Handle;
 pub use message::{Cancellation, Message, RecvError};
 pub use scope::{Incoming, Outgoing, Scope};
 pub use select::{Header, Source, Tag};
@@ -177,9 +178,11 @@ impl Claim<'_> {
 
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
-        if let Some(claim) = self.claim.take() {
+        let Some(claim) = self.claim.take() else { return };
+        let mut engine = self.port.job.lock();
+        if !engine.is_inherited() {
             // This fails only if the sender is lost, and then there is nobody to free.
-            self.port.job.lock().endpoint.discard(claim).ok();
+            engine.endpoint.discard(claim).ok();
         }
     }
 }

@@ -9,11 +9,11 @@ use std::marker::PhantomData;
 use std::ptr;
 use std::time::Duration;
 
-use super::ledger::{Direction, Handle, Ledger};
+use super::ledger::{Fate, Handle, Ledger};
 use super::{Cancellation, Claim, Header, Message, Port, RecvError, Source, Tag, select};
-use crate::engine::Engine;
+use crate::engine::{Engine, Ticket};
 use crate::raw::{self, Endpoint, Envelope, Mode, Outcome, Sent, Token};
-use crate::{Error, Result, Vpid};
+use crate::{Error, Job, Result, Vpid};
 
 #[inline]
 pub(super) fn run<'env, T>(
@@ -65,7 +65,7 @@ impl<'scope> Scope<'scope, '_> {
             // SAFETY: `bytes` is borrowed for the scope, which outlasts the operation.
             Ok(unsafe { endpoint.send(to, envelope, bytes, mode, token) }? == Sent::Pending)
         })?;
-        Ok(Outgoing(ticket.map(|ticket| self.ledger.enter(ticket, Direction::Out))))
+        Ok(Outgoing(ticket.map(|ticket| self.see_through(ticket))))
     }
 
     /// Posts a receive into `buffer`.
@@ -90,7 +90,7 @@ impl<'scope> Scope<'scope, '_> {
     /// Starts to receive a claimed message into `buffer`.
     ///
     /// # Panics
-    /// If the claim was made in another [`Job`](crate::Job).
+    /// If the claim was made in another [`Job`].
     pub fn recv_claimed(
         &self,
         mut claim: Claim<'_>,
@@ -104,6 +104,15 @@ impl<'scope> Scope<'scope, '_> {
         })
     }
 
+    pub(crate) fn job(&self) -> &'scope Job {
+        self.port.job
+    }
+
+    /// Enters an operation that the scope must wait for, if nobody else does.
+    pub(crate) fn see_through(&self, ticket: Ticket) -> Handle<'scope> {
+        self.ledger.enter(ticket, Fate::Finish)
+    }
+
     /// Gives `post` a pointer to `buffer` that is the endpoint's alone until the operation completes.
     fn start_recv(
         &self,
@@ -112,22 +121,23 @@ impl<'scope> Scope<'scope, '_> {
         post: impl FnOnce(&mut Endpoint, *mut [u8], Token) -> raw::Result<()>,
     ) -> Result<Incoming<'scope>, RecvError<'scope>> {
         let buffer = ptr::from_mut(buffer);
-        match engine.start(|endpoint, token| post(endpoint, buffer, token).map(|()| true)) {
-            Ok(ticket) => {
-                let ticket = ticket.expect("a receive always has a completion");
-                Ok(Incoming { handle: self.ledger.enter(ticket, Direction::In), buffer })
-            }
+        match engine.post(|endpoint, token| post(endpoint, buffer, token)) {
+            Ok(ticket) => Ok(Incoming { handle: self.ledger.enter(ticket, Fate::Cancel), buffer }),
             // SAFETY: a refused receive keeps no pointer, so the borrow is ours again.
             Err(error) => Err(RecvError { error, buffer: unsafe { &mut *buffer } }),
         }
     }
 }
 
-/// A send that is under way. If this is dropped, the scope waits for the send at its end.
+/// A send, put or flush that is under way. If this is dropped, the scope waits for it at its end.
 #[derive(Debug)]
 pub struct Outgoing<'scope>(Option<Handle<'scope>>);
 
-impl Outgoing<'_> {
+impl<'scope> Outgoing<'scope> {
+    pub(crate) fn pending(handle: Handle<'scope>) -> Self {
+        Self(Some(handle))
+    }
+
     /// Makes progress, and says whether [`wait`](Self::wait) would return at once.
     pub fn test(&self) -> bool {
         self.test_for(Duration::ZERO)
@@ -138,7 +148,7 @@ impl Outgoing<'_> {
         self.0.as_ref().is_none_or(|handle| handle.test_for(timeout))
     }
 
-    /// Waits until the send is complete.
+    /// Waits until it is complete.
     #[inline]
     pub fn wait(self) -> Result<()> {
         let Some(handle) = self.0 else { return Ok(()) };
@@ -200,9 +210,7 @@ impl<'scope> Incoming<'scope> {
             }
             Outcome::Failed(failure) => engine.failure(failure),
             Outcome::Cancelled => return Ok(Cancellation::Cancelled(buffer)),
-            Outcome::Sent | Outcome::Released | Outcome::Done | Outcome::Fetched(_) => {
-                unreachable!("not the outcome of one receive")
-            }
+            _ => unreachable!("not the outcome of one receive"),
         };
         Err(RecvError { error, buffer })
     }
