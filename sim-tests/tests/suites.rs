@@ -1,6 +1,8 @@
 //! Runs that take too long for `make test`.
 
-use sim_tests::{Fabric, applications};
+use std::time::Duration;
+
+use sim_tests::{Fabric, Run, applications};
 
 #[test]
 fn hpcc_succeeds_on_rtl_cards() {
@@ -11,5 +13,15 @@ fn hpcc_succeeds_on_rtl_cards() {
 fn netpipe_finds_large_messages_intact_on_rtl_cards() {
     for options in [&[][..], &["-a"], &["-S"], &["-z"]] {
         applications::netpipe_integrity(Fabric::Rtl, 8 << 20, options);
+    }
+}
+
+#[test]
+fn a_message_of_more_than_4_gib_arrives() {
+    for fabric in [Fabric::SharedMemory, Fabric::Reference] {
+        let run = Run::new(2, fabric).patience(Duration::from_secs(3600));
+        let run = run.arg(env!("CARGO_BIN_EXE_conformance"));
+        let stats = run.arg("a_message_of_more_than_4_gib_arrives").finish().assert_passed();
+        assert!(stats.shm_bytes + stats.nic_bytes > 4 << 30, "{stats:?}");
     }
 }

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use anyhow::Result;
-use verve::{Cause, Error, Job, Port, Queue, Vpid};
+use verve::{Cause, Error, Job, Key, Place, Port, Queue, Region, Vpid};
 
 /// Fits the smallest slot.
 pub const SMALL: usize = 8;
@@ -81,6 +81,14 @@ impl<'job> Case<'job> {
         Ok(())
     }
 
+    /// Gives the partner a key, and returns the start of the region whose key the partner gives.
+    pub fn swap_keys(&self, own: Key) -> verve::Result<Place> {
+        let mut theirs = [0; 8];
+        self.meetings.send(self.partner, 1, &own.0.to_le_bytes())?;
+        self.meetings.recv(self.partner, 1, &mut theirs)?;
+        Ok(Place::new(self.partner, Key(u64::from_le_bytes(theirs))))
+    }
+
     /// Sends a payload there and back.
     pub fn round_trip(&self, tag: u64, length: usize) -> verve::Result<()> {
         if self.sends {
@@ -98,6 +106,12 @@ pub fn payload(seed: u64, length: usize) -> Vec<u8> {
     let mut bytes = vec![0; length.next_multiple_of(8)];
     fastrand::Rng::with_seed(seed).fill(&mut bytes);
     bytes.truncate(length);
+    bytes
+}
+
+pub fn contents<M>(region: &Region<M>) -> Vec<u8> {
+    let mut bytes = vec![0; region.size()];
+    region.read(0, &mut bytes);
     bytes
 }
 

@@ -3,12 +3,15 @@
 //! It is a native program for an even number of ranks. Each rank in the first half sends to its
 //! partner in the second, so on two nodes every pair talks through the cards.
 
+mod atomics;
 mod case;
 mod guest;
+mod huge;
 mod matching;
 mod messages;
 mod peers;
 mod queues;
+mod remote;
 mod resources;
 mod scopes;
 mod threads;
@@ -28,9 +31,14 @@ const TOPICS: &[&[Entry]] = &[
     scopes::CASES,
     threads::CASES,
     queues::CASES,
+    remote::CASES,
+    atomics::CASES,
     peers::CASES,
     resources::CASES,
 ];
+
+/// Cases that need gigabytes, and run only when a filter is their whole name.
+const ON_REQUEST: &[Entry] = huge::CASES;
 
 /// Checks every promise of the verve library. Start an even number of ranks with `verve run` or
 /// MPICH's `mpiexec`.
@@ -38,6 +46,9 @@ const TOPICS: &[&[Entry]] = &[
 struct Arguments {
     /// Run only the cases whose names contain one of these
     filters: Vec<String>,
+    /// Leave out the cases whose names contain this
+    #[arg(long, value_name = "FILTER")]
+    skip: Vec<String>,
     /// Print the names of the cases, and run none
     #[arg(long)]
     list: bool,
@@ -50,7 +61,8 @@ fn main() -> Result<()> {
     if let Some(guest) = arguments.guest {
         return guest.run();
     }
-    let cases = select(&arguments.filters)?;
+    let mut cases = select(&arguments.filters)?;
+    cases.retain(|entry| !arguments.skip.iter().any(|filter| entry.name.contains(filter)));
     if arguments.list {
         cases.iter().for_each(|entry| println!("{}", entry.name));
         return Ok(());
@@ -73,7 +85,8 @@ fn main() -> Result<()> {
 }
 
 fn select(filters: &[String]) -> Result<Vec<&'static Entry>> {
-    let all = || TOPICS.iter().copied().flatten();
+    let requested = |entry: &&Entry| filters.iter().any(|filter| filter == entry.name);
+    let all = || ON_REQUEST.iter().filter(requested).chain(TOPICS.iter().copied().flatten());
     for filter in filters {
         let known = all().any(|entry| entry.name.contains(filter));
         ensure!(known, "no case's name contains `{filter}`\nhelp: --list prints the names");

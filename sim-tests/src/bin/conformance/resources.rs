@@ -2,14 +2,15 @@
 
 use std::alloc::System;
 use std::collections::BTreeMap;
-use std::{env, io, process};
+use std::io::{self, Read, Write};
+use std::{env, process};
 
 use anyhow::Result;
 use cap::Cap;
 use memmap2::MmapMut;
 use rustix::process::{Pid, WaitOptions, waitpid};
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
-use verve::Tag;
+use verve::{Cause, Rights, Tag};
 
 use crate::case::*;
 
@@ -17,7 +18,10 @@ cases![
     a_flood_of_unexpected_messages_is_cheap_and_given_back,
     a_large_unexpected_message_holds_only_its_header,
     memory_mapped_again_sends_its_new_bytes,
+    memory_mapped_again_is_put_and_got_afresh,
+    read_only_memory_can_be_sent_put_and_exposed,
     a_fork_leaves_the_parent_unaffected,
+    a_fork_leaves_remote_memory_unaffected,
     denied_cross_process_copy_falls_back,
 ];
 
@@ -90,6 +94,71 @@ fn memory_mapped_again_sends_its_new_bytes(case: &Case) -> Result<()> {
     Ok(())
 }
 
+fn memory_mapped_again_is_put_and_got_afresh(case: &Case) -> Result<()> {
+    for seed in 0..4 {
+        let region = case.job.expose(MmapMut::map_anon(LARGE)?, Rights::READ_WRITE)?;
+        let theirs = case.swap_keys(region.key())?;
+        let (mut source, mut sink) = (MmapMut::map_anon(LARGE)?, MmapMut::map_anon(LARGE)?);
+        source.copy_from_slice(&payload(seed, LARGE));
+        case.job.put(theirs, &source)?;
+        case.job.get(theirs, &mut sink)?;
+        assert_payload(&sink, seed, LARGE);
+        case.meet()?;
+        assert_payload(&region.close(), seed, LARGE);
+    }
+    Ok(())
+}
+
+fn read_only_memory_can_be_sent_put_and_exposed(case: &Case) -> Result<()> {
+    let mut pages = MmapMut::map_anon(LARGE)?;
+    pages.copy_from_slice(&payload(0, LARGE));
+    let pages = pages.make_read_only()?;
+    case.port.scope(|scope| {
+        scope.send(case.partner, 0, &pages)?;
+        case.expect(0, LARGE)
+    })?;
+
+    let target = case.job.allocate(LARGE, Rights::WRITE)?;
+    case.job.put_sync(case.swap_keys(target.key())?, &pages)?;
+    case.meet()?;
+    assert_payload(&contents(&target), 0, LARGE);
+
+    let source = case.job.expose_read_only(pages)?;
+    let (theirs, mut buffer) = (case.swap_keys(source.key())?, vec![0; LARGE]);
+    case.job.get(theirs, &mut buffer)?;
+    assert_payload(&buffer, 0, LARGE);
+    assert_failed(case.job.put(theirs, &[0]), case.partner, Cause::NoRights);
+    Ok(case.meet()?)
+}
+
+/// The child lives until the transfers are over, so every page that they write is copied on write.
+fn a_fork_leaves_remote_memory_unaffected(case: &Case) -> Result<()> {
+    let region =
+        case.job.expose([payload(0, LARGE), vec![1; LARGE]].concat(), Rights::READ_WRITE)?;
+    let theirs = case.swap_keys(region.key())?;
+    let (outbox, mut inbox) = (payload(1, LARGE), vec![1; LARGE]);
+    let (mut child_waits, mut release) = io::pipe()?;
+    let child = case.port.scope(|scope| {
+        scope.get(theirs, &mut inbox)?;
+        let child = fork(|| {
+            drop_copy(&region);
+            child_waits.read_exact(&mut [0]).is_ok()
+        });
+        case.meet()?;
+        scope.put_sync(theirs.at(LARGE as u64), &outbox)?;
+        Ok(child)
+    })??;
+    case.meet()?;
+    release.write_all(&[0])?;
+    assert_succeeds(child);
+
+    assert_payload(&inbox, 0, LARGE);
+    assert_payload(&contents(&region)[LARGE..], 1, LARGE);
+    case.job.get(theirs.at(LARGE as u64), &mut inbox)?;
+    assert_payload(&inbox, 1, LARGE);
+    Ok(case.meet()?)
+}
+
 /// The child comes and goes while transfers are under way in both directions.
 fn a_fork_leaves_the_parent_unaffected(case: &Case) -> Result<()> {
     let (outbox, mut inbox) = (payload(0, LARGE), vec![0; LARGE]);
@@ -102,15 +171,18 @@ fn a_fork_leaves_the_parent_unaffected(case: &Case) -> Result<()> {
         Ok(())
     })?;
 
-    // A child that returns from `main` drops its copy of the job.
-    #[expect(unsafe_code)]
-    // SAFETY: the child exits straight afterwards, so the original is never used or dropped there.
-    let drop_job = || drop(unsafe { std::ptr::read(case.job) });
     assert_succeeds(fork(|| {
-        drop_job();
+        drop_copy(case.job);
         true
     })?);
     Ok(SIZES.into_iter().try_for_each(|length| case.round_trip(1, length))?)
+}
+
+/// Drops a forked child's copy of `value`, as a child does that returns from `main`.
+#[expect(unsafe_code)]
+fn drop_copy<T>(value: &T) {
+    // SAFETY: the child exits without using or dropping the original.
+    drop(unsafe { std::ptr::read(value) });
 }
 
 /// Runs `child` in a forked process, whose exit status says what it returned.
