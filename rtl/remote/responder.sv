@@ -202,7 +202,7 @@ module responder
         source: duty.source,
         note: receipt
     };
-    reply_o.body.envelope = '{ctx: duty.petition.sender, length: length, default: '0};
+    reply_o.body.envelope = '{ctx: duty.petition.sender, length: length, treatment: TREATMENT_PLAIN, default: '0};
     if (!duty.petition.atomic) reply_o.body.payload[8*TARGET_AT+:32] = turn_q.value[31:0];
     reply_o.body.payload[8*EXTENT_AT+:$bits(extent_t)] = duty.extent;
     reply_o.body.payload[8*ACCESS_BYTES+:64] = turn_q.value;

@@ -15,6 +15,8 @@ pub struct Config {
     pub account: Option<String>,
     /// The rank that the traffic is reported under.
     pub rank: Option<u32>,
+    /// Keeps every receive from the card, to measure what matching there is worth.
+    pub host_matching: bool,
 }
 
 impl Config {
@@ -34,6 +36,7 @@ impl Config {
             service: variable(Self::SERVICE),
             account: variable(Self::ACCOUNT),
             rank: Self::RANK.into_iter().find_map(number).transpose()?,
+            host_matching: false,
         })
     }
 }

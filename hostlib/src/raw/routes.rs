@@ -56,12 +56,8 @@ impl Wire for Routes {
         if taken { result } else { Transmit::Busy }
     }
 
-    fn lend(&mut self, bytes: Span<'static>) -> Option<Loan> {
-        self.card.as_mut()?.lend(bytes)
-    }
-
-    fn is_ready(&self, loan: Loan) -> bool {
-        self.card.as_ref().is_none_or(|card| card.is_settled(loan))
+    fn lend(&mut self, bytes: Span<'static>, send: usize) -> Option<Loan> {
+        self.card.as_mut()?.lend(bytes, send)
     }
 
     fn start(&mut self, to: &Contact, errand: Errand, transfer: Transfer<'_>) -> Started {

@@ -29,7 +29,7 @@ fn each_route_counts_its_own_messages_and_no_protocol_traffic() {
 fn the_collector_hears_of_killed_and_of_silent_ranks() {
     let mut collector = Collector::new().unwrap();
     let account = Some(collector.name().to_owned());
-    let config = |rank| Config { node: 3, rank, account: account.clone(), service: None };
+    let config = |rank| Config { node: 3, rank, account: account.clone(), ..Config::default() };
     let (child, address) = Child::with_endpoint(&config(Some(7)), |endpoint| {
         _ = endpoint.inject(Peer::SELF, Envelope::UNTAGGED, &[0; 10]).unwrap();
     });

@@ -4,7 +4,7 @@ use verve_driver::{Local, RegionKey, Rights};
 
 use super::local::PinId;
 use super::{Card, Job};
-use crate::raw::protocol::{Loan, Protocol};
+use crate::raw::protocol::{Loan, PIECE, Protocol};
 use crate::raw::{Outcome, Token};
 use crate::sys::span::Span;
 
@@ -26,17 +26,25 @@ pub(super) struct Opened {
 pub(super) struct Counter {
     key: RegionKey,
     total: u64,
+    /// The send that has lent it, and is over with the first get.
+    send: Option<usize>,
 }
 
 impl Card {
-    pub(in crate::raw) fn lend(&mut self, bytes: Span<'_>) -> Option<Loan> {
+    pub(in crate::raw) fn lend(&mut self, bytes: Span<'_>, send: usize) -> Option<Loan> {
         if self.lent == MAX_LENT || !self.has_free_region() {
             return None;
         }
         let shared = self.local.share(bytes, false);
         let pin = shared.or_else(|| self.local.pin(&mut self.context, bytes, false))?;
+        let counted = bytes.len() <= PIECE;
         let loan =
-            self.open_region(pin, bytes, Rights { read: true, ..Rights::default() }, false)?;
+            self.open_region(pin, bytes, Rights { read: true, write: false, counted }, false)?;
+        self.counters.extend(counted.then_some(Counter {
+            key: loan.key,
+            total: 0,
+            send: Some(send),
+        }));
         self.lent += 1;
         Some(loan)
     }
@@ -51,7 +59,11 @@ impl Card {
         let pin = pin(true).or_else(|| (!rights.write).then(|| pin(false))?)?;
         let loan = self.open_region(pin, bytes, rights, true)?;
         self.local.register(pin.0, bytes);
-        self.counters.extend(rights.counted.then_some(Counter { key: loan.key, total: 0 }));
+        self.counters.extend(rights.counted.then_some(Counter {
+            key: loan.key,
+            total: 0,
+            send: None,
+        }));
         Some(loan)
     }
 
@@ -90,8 +102,8 @@ impl Card {
         opened.unreported += 1;
         if opened.is_registered {
             self.local.unregister(opened.pin);
-            self.counters.retain(|counter| counter.key != key);
         }
+        self.counters.retain(|counter| counter.key != key);
         let job = self.jobs.insert(Job::Region(key));
         if !self.is_gone {
             self.context.close_region(key, job as u64);
@@ -115,12 +127,15 @@ impl Card {
     }
 
     /// Reads the card's counts. True if any has moved.
-    pub(super) fn read_counts(&mut self) -> bool {
+    pub(super) fn read_counts(&mut self, protocol: &mut Protocol) -> bool {
         let mut moved = false;
         for counter in &mut self.counters {
             let step = self.context.region_count(counter.key).wrapping_sub(counter.total as u32);
             counter.total += u64::from(step);
             moved |= step > 0;
+            if let Some(send) = counter.send.take_if(|_| step > 0) {
+                protocol.on_loan_read(send, counter.key);
+            }
         }
         moved
     }

@@ -4,8 +4,10 @@
 //! of their own. The card stamps a message with its sender's node and context but not its key, so
 //! a sender's first frame is a `Hello` with its whole address.
 
+mod frames;
 mod loans;
 mod local;
+mod receives;
 mod transfers;
 
 use std::{collections::HashMap, time::Duration};
@@ -14,10 +16,14 @@ use slab::Slab;
 use verve_driver::{
     Backend, Context, Destination, FlowId, Posted, QueueShape, RegionKey, SendError,
 };
+use verve_spec::rings::Treatment;
 
+pub(super) use self::receives::is_worth_offloading;
 use self::{
+    frames::Taken,
     loans::{Counter, Opened},
     local::LocalMemory,
+    receives::{Appetite, Receives},
     transfers::{Request, Running},
 };
 use super::{
@@ -51,6 +57,7 @@ struct Link {
     flows: [Option<FlowId>; QUEUES + 1],
     memory_flow: Option<FlowId>,
     frames_in_flight: usize,
+    appetite: Appetite,
 }
 
 /// What the driver has taken, and not yet reported on.
@@ -94,6 +101,7 @@ pub(super) struct Card {
     /// How many of the regions are lent by sends.
     lent: usize,
     counters: Vec<Counter>,
+    receives: Receives,
     /// For each queue, whether [`Card::poll`] has told of its oldest message.
     noticed: [bool; QUEUES],
     /// Peers that cannot be sent to, for the next poll to report.
@@ -125,6 +133,7 @@ impl Card {
             regions: HashMap::new(),
             lent: 0,
             counters: Vec::new(),
+            receives: Receives::default(),
             noticed: [false; QUEUES],
             doomed: Vec::new(),
             is_gone: false,
@@ -171,7 +180,13 @@ impl Card {
             return Offer::Busy;
         }
         self.buffer[..bytes.len()].copy_from_slice(bytes);
-        let taken = self.post(to, card_queue(queue), bytes.len(), Cargo::ForQueue, Some(token));
+        let taken = self.post(
+            to,
+            card_queue(queue),
+            (bytes.len(), Treatment::Plain),
+            Cargo::ForQueue,
+            Some(token),
+        );
         if taken { Offer::Taken } else { Offer::Busy }
     }
 
@@ -198,9 +213,8 @@ impl Card {
         cargo: Cargo,
         token: Option<Token>,
     ) -> bool {
-        self.buffer[..Header::SIZE].copy_from_slice(&header.to_bytes());
-        payload.copy_to(&mut self.buffer[Header::SIZE..]);
-        let taken = self.post(to, FRAME_QUEUE, Header::SIZE + payload.len(), cargo, token);
+        let frame = self.pack_frame(header, payload);
+        let taken = self.post(to, FRAME_QUEUE, frame, cargo, token);
         self.links[to.peer.index()].frames_in_flight += usize::from(taken);
         taken
     }
@@ -210,14 +224,17 @@ impl Card {
         &mut self,
         to: &Contact,
         queue: u8,
-        length: usize,
+        (length, treatment): (usize, Treatment),
         cargo: Cargo,
         token: Option<Token>,
     ) -> bool {
         let cookie = self.jobs.vacant_key() as u64;
         let posted = self.flow(to, queue).and_then(|flow| {
-            self.context.send(flow, &[&self.buffer[..length]], cookie).map_err(|_| Cause::Card)
+            self.context
+                .stage_for(treatment, flow, &[&self.buffer[..length]], cookie)
+                .map_err(|_| Cause::Card)
         });
+        self.context.announce();
         match posted {
             Ok(Posted::Yes) => {
                 _ = self.jobs.insert(Job::Message(InFlight { peer: to.peer, cargo, token }))
@@ -249,12 +266,13 @@ impl Card {
             self.end_request(sent.cookie as usize, sent.result.map_err(cause_of), protocol);
             moved = true;
         }
+        moved |= self.tend_receives(protocol);
+        moved |= self.read_counts(protocol);
         for (loan, token) in protocol.recalls.drain(..) {
             self.recall(loan, token);
         }
         moved |= self.fail_impossible_jobs(protocol);
         moved |= !self.unstaged.is_empty() && self.stage_requests();
-        moved |= self.read_counts();
         for (peer, cause) in self.doomed.drain(..) {
             protocol.lose(peer, cause);
             moved = true;
@@ -265,39 +283,6 @@ impl Card {
             }
         }
         moved
-    }
-
-    /// Copies the oldest message of a card queue to the buffer. Gives its origin and length.
-    fn take(&mut self, queue: u8) -> Option<((u16, u8), usize)> {
-        let slot = self.context.peek(queue)?;
-        let (origin, length) = ((slot.node(), slot.context()), slot.length());
-        slot.read(0, &mut self.buffer[..length]);
-        slot.release();
-        Some((origin, length))
-    }
-
-    /// Takes at most one queue's worth, so that fast senders cannot keep the caller here.
-    fn take_frames(&mut self, protocol: &mut Protocol) -> bool {
-        for taken in 0..FRAME_SLOTS {
-            let Some((origin, length)) = self.take(FRAME_QUEUE) else { return taken > 0 };
-            let Some((header, payload)) = self.buffer[..length].split_first_chunk() else {
-                continue;
-            };
-            let header = Header::from_bytes(*header);
-            if header.kind() != Kind::Hello {
-                if let Some(&source) = self.senders.get(&origin) {
-                    protocol.deliver(source, header, payload.into());
-                }
-            } else if let Ok(address) = Address::from_bytes(payload)
-                && destination(&address, 0).is_some_and(|from| (from.node, from.context) == origin)
-                && let Ok(peer) = protocol.peers.add(address)
-                && let Some(earlier) = self.senders.insert(origin, peer)
-                && earlier != peer
-            {
-                protocol.lose(earlier, Cause::PeerGone);
-            }
-        }
-        true
     }
 
     fn end_request(&mut self, id: usize, result: Result<(), Cause>, protocol: &mut Protocol) {
@@ -366,8 +351,18 @@ impl Card {
             protocol.lose(peer, Cause::ServiceGone);
         }
         self.fail_impossible_jobs(protocol);
+        self.tend_receives(protocol);
         protocol.break_down(Cause::ServiceGone);
         true
+    }
+
+    /// Lets a moment pass while the card owes an answer that is due within microseconds.
+    fn stand_by(&mut self, protocol: &mut Protocol) {
+        match self.in_process() {
+            Some(device) => device.pause(),
+            None => std::thread::yield_now(),
+        }
+        self.check(protocol);
     }
 
     /// Whether a frame is on its way that would come back if the peer were dead.
@@ -417,7 +412,7 @@ impl Card {
             self.context.peek(card_queue(queue))?;
             // Its sender's hello has arrived, but may not have been read.
             self.take_frames(protocol);
-            let (origin, length) = self.take(card_queue(queue))?;
+            let Taken { origin, length, .. } = self.take(card_queue(queue))?;
             if let Some(&source) = self.senders.get(&origin) {
                 return Some((source, &self.buffer[..length]));
             }

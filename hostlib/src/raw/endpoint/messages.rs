@@ -6,7 +6,7 @@ use crate::{
     account::Tally,
     raw::{
         Claim, Envelope, Error, INJECT_LIMIT, Message, Mode, Offer, Peer, Result, Selector, Sent,
-        Token,
+        Token, card::is_worth_offloading,
     },
     sys::span::{Room, Span},
 };
@@ -48,6 +48,9 @@ impl Endpoint {
 
     /// Posts a receive for one message. Exactly one completion follows.
     ///
+    /// A large one that names a peer on another node usually goes to the card, which then brings
+    /// the message in with no further call.
+    ///
     /// # Safety
     ///
     /// `buffer` stays writable, and nothing else touches it, until the completion or until the
@@ -60,9 +63,15 @@ impl Endpoint {
         token: Token,
     ) -> Result<()> {
         // SAFETY: the caller gives up the buffer until the completion, which ends its use.
-        self.protocol.receive(selector, unsafe { Room::new(buffer) }, token)?;
+        let mut room = Some(unsafe { Room::new(buffer) });
+        if let Some(card) = self.routes.card.as_mut().filter(|_| !self.host_matching)
+            && let Some(large) = room.take_if(|room| is_worth_offloading(selector, room))
+        {
+            room = card.offload(&mut self.protocol, selector, large, token);
+        }
+        let posted = room.map_or(Ok(()), |room| self.protocol.receive(selector, room, token));
         self.follow_up();
-        Ok(())
+        posted
     }
 
     /// Posts a buffer that takes one message after another, each at the next multiple of 8 bytes.
@@ -124,10 +133,10 @@ impl Endpoint {
     }
 
     /// Cancels a receive with this [`Token::id`]. False if none is waiting: one that has
-    /// matched completes as usual.
+    /// matched completes as usual. So does one that a message reaches on the card before the cancel.
     pub fn cancel(&mut self, id: u64) -> bool {
         self.rouse();
-        self.protocol.cancel(id)
+        self.protocol.cancel(id) || self.routes.card.as_mut().is_some_and(|card| card.cancel(id))
     }
 
     /// Completes the send with this [`Token::id`] without waiting for its receiver, and goes on with a

@@ -32,7 +32,7 @@ const LINGER: Duration = Duration::from_millis(500);
 pub struct Endpoint {
     protocol: Protocol,
     routes: Routes,
-
+    host_matching: bool,
     pace: Pace,
     vigil: Vigil,
     waker: Waker,
@@ -66,6 +66,7 @@ impl Endpoint {
             vigil: Vigil::new(card.as_ref().and_then(Card::in_process).cloned()),
             routes: Routes { shm, card: card.map(Box::new) },
             waker: Waker::new(poller).map_err(Error::system("make an eventfd"))?,
+            host_matching: config.host_matching,
             pace: Pace::new(),
             cards_turn: [false; QUEUES],
         })

@@ -154,7 +154,9 @@ impl Endpoint {
 
     fn ping_awaited(&mut self) {
         self.vigil.calm = true;
-        for peer in self.protocol.take_awaited() {
+        for peer in
+            self.protocol.take_awaited(self.routes.card.iter().flat_map(|card| card.awaited()))
+        {
             let contact = self.protocol.peers[peer].contact;
             self.vigil.calm &= contact.route != Route::Card;
             if !self.routes.is_watching(&contact) {

@@ -76,6 +76,12 @@ impl Selector {
             && self.source.is_none_or(|source| source == label.source)
     }
 
+    /// Whether some message fits both.
+    fn overlaps(&self, other: &Selector) -> bool {
+        (self.tag ^ other.tag) & !(self.ignore | other.ignore) == 0
+            && self.source.zip(other.source).is_none_or(|(one, other)| one == other)
+    }
+
     fn shape(&self) -> Shape {
         Shape { any_source: self.source.is_none(), ignore: self.ignore }
     }
@@ -141,8 +147,18 @@ impl<T> Posted<T> {
         }
     }
 
-    #[inline(never)]
-    fn look_up(&mut self, label: Label) -> Option<Position> {
+    /// Whether any receive could take a message that `selector` takes.
+    pub(super) fn has_rival(&mut self, selector: Selector) -> bool {
+        self.note_shapes();
+        // Where every mask is at least as wide, a rival takes all of the selector's messages.
+        let is_wider = |shape: &Shape| shape.ignore & selector.ignore == selector.ignore;
+        match selector.source.filter(|_| self.shapes.iter().all(is_wider)) {
+            Some(source) => self.look_up(Label { source, tag: selector.tag }).is_some(),
+            None => self.log.iter().any(|receive| receive.selector.overlaps(&selector)),
+        }
+    }
+
+    fn note_shapes(&mut self) {
         let note = |shapes: &mut Vec<Shape>, receive: &Receive<T>| {
             if !shapes.contains(&receive.selector.shape()) {
                 shapes.push(receive.selector.shape());
@@ -154,6 +170,11 @@ impl<T> Posted<T> {
             self.shapes.clear();
             self.log.iter().for_each(|receive| note(&mut self.shapes, receive));
         }
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, label: Label) -> Option<Position> {
+        self.note_shapes();
         let takes = |receive: &Receive<T>| receive.selector.takes(label);
         let oldest_of = |shape: &Shape| self.log.look_up(By::Selector, shape.hash(label), takes);
         self.shapes.iter().filter_map(oldest_of).min()

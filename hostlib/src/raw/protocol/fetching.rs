@@ -9,13 +9,10 @@ use verve_driver::{RegionKey, Remote};
 
 use super::receiving::Landing;
 use super::sending::Owed;
-use super::{COPY_LIMIT, Errand, Malformed, Protocol, Started, Transfer, Wire};
+use super::{COPY_LIMIT, Errand, Malformed, PIECE, Protocol, Started, Transfer, Wire};
 use crate::raw::frame::{Announcement, Header, Kind};
-use crate::raw::{Cause, Failure, Message, Outcome, Peer, Received};
+use crate::raw::{Cause, Failure, Message, Outcome, Peer, Received, Token};
 use crate::sys::span::{Room, Span};
-
-/// The most that one get brings, and so the most that a receive pins at a time.
-const PIECE: usize = 1 << 30;
 
 /// A matched message whose bytes have yet to come.
 pub(super) struct Incoming {
@@ -28,6 +25,12 @@ pub(super) struct Incoming {
 }
 
 impl Incoming {
+    fn new(message: Message, from: Announcement, landing: Landing) -> Incoming {
+        let stored = landing.room.len().min(message.length);
+        let received = Received { message, offset: landing.offset, stored };
+        Incoming { landing, received, send: from.send, filled: 0 }
+    }
+
     fn missing(&self) -> usize {
         self.received.stored - self.filled
     }
@@ -45,10 +48,8 @@ pub(super) struct Pull {
 
 impl Protocol {
     pub(super) fn bring_in(&mut self, message: Message, from: Announcement, landing: Landing) {
-        let stored = landing.room.len().min(message.length);
-        let received = Received { message, offset: landing.offset, stored };
-        let incoming = Incoming { landing, received, send: from.send, filled: 0 };
-        match from.loan().filter(|_| stored > COPY_LIMIT) {
+        let incoming = Incoming::new(message, from, landing);
+        match from.loan().filter(|_| incoming.missing() > COPY_LIMIT) {
             Some(from) => self.pull(Pull { incoming, from }),
             None => self.fetch(incoming),
         }
@@ -112,7 +113,25 @@ impl Protocol {
         if incoming.missing() > 0 {
             return self.pull(Pull { incoming, from });
         }
-        let Incoming { landing, received, send, .. } = incoming;
+        self.end_pull(incoming);
+    }
+
+    /// Ends a receive that the card has matched and pulled for by itself.
+    pub(in crate::raw) fn on_card_fetched(
+        &mut self,
+        source: Peer,
+        header: Header,
+        from: Announcement,
+        room: Room,
+        token: Token,
+        result: Result<(), Cause>,
+    ) {
+        let message = Message { source, envelope: header.envelope(), length: from.length };
+        let incoming = Incoming::new(message, from, Landing::whole(room, Some(token)));
+        if result.is_ok() { self.end_pull(incoming) } else { self.fetch(incoming) }
+    }
+
+    fn end_pull(&mut self, Incoming { landing, received, send, .. }: Incoming) {
         self.owe(received.message.source, Owed::Control(Header::naming(Kind::Pulled, send)));
         self.finish(landing, Outcome::Received(received));
     }

@@ -62,6 +62,7 @@ pub(super) struct Protocol {
     owed: Vec<Peer>,
     /// Why a whole route is lost. No receive from any source can then count on its message.
     breakdown: Option<Failure>,
+    losses: usize,
 }
 
 impl Protocol {
@@ -82,6 +83,7 @@ impl Protocol {
             queues: Default::default(),
             owed: Vec::new(),
             breakdown: None,
+            losses: 0,
         }
     }
 
@@ -139,9 +141,21 @@ impl Protocol {
         };
         if let Err(Malformed) = understood {
             self.lose(source, Cause::Protocol);
-        } else if header.wants_receipt() {
+        } else {
+            self.give_receipt(source, header);
+        }
+    }
+
+    fn give_receipt(&mut self, source: Peer, header: Header) {
+        if header.wants_receipt() {
             self.owe(source, Owed::Control(Header::bare(Kind::Receipt)));
         }
+    }
+
+    /// How many peers have been lost so far.
+    #[inline]
+    pub(super) fn losses(&self) -> usize {
+        self.losses
     }
 
     /// Fails all that depends on `peer`, now and from now on. Its route first delivers what the
@@ -153,6 +167,7 @@ impl Protocol {
         }
         let failure = self.peers.failure(peer, cause);
         self.peers[peer].failure = Some(failure);
+        self.losses += 1;
         self.fail_sends(failure);
         self.fail_incoming(failure);
         self.fail_accesses(failure);
@@ -180,10 +195,13 @@ impl Protocol {
         self.abandon_accesses();
     }
 
-    /// The live peers whose death would fail something, or that the caller has asked about.
-    pub(super) fn take_awaited(&mut self) -> Vec<Peer> {
+    /// The live peers whose death would fail something, `on_card` included, or that the caller
+    /// has asked about.
+    pub(super) fn take_awaited(&mut self, on_card: impl Iterator<Item = Peer>) -> Vec<Peer> {
         let senders = self.sends.iter().map(|(_, send)| send.peer).chain(self.accessed_peers());
-        for peer in self.posted.all().flat_map(|posted| posted.sources()).chain(senders) {
+        for peer in
+            self.posted.all().flat_map(|posted| posted.sources()).chain(senders).chain(on_card)
+        {
             self.peers[peer].awaited = true;
         }
         self.peers.take_awaited()

@@ -3,9 +3,9 @@
 use super::{Malformed, Protocol};
 use crate::{
     raw::{
-        Claim, Class, Envelope, Error, Failure, Message, Outcome, Peer, Received, Result, Selector,
-        Token,
-        frame::{Announcement, Header},
+        Cause, Claim, Class, Envelope, Error, Failure, Message, Outcome, Peer, Received, Result,
+        Selector, Token,
+        frame::{Announcement, Header, Kind},
         matcher::{Label, Labelled, Position, Posted, Receive},
     },
     sys::span::{Room, Span},
@@ -140,6 +140,38 @@ impl Protocol {
             self.fail_receives(selector.source, failure);
         }
         Ok(())
+    }
+
+    /// Whether a receive would have to wait, and be the first in the list that any of its messages fit.
+    pub(in crate::raw) fn would_wait_first(&mut self, selector: Selector) -> bool {
+        self.check_source(selector).is_ok()
+            && self.unexpected.of(selector.class).find(selector).is_none()
+            && !self.posted.of(selector.class).has_rival(selector)
+    }
+
+    /// Takes a message that the card has matched with a receive.
+    pub(in crate::raw) fn deliver_into(
+        &mut self,
+        source: Peer,
+        header: Header,
+        payload: Span<'_>,
+        room: Room,
+        token: Token,
+    ) {
+        let (envelope, landing) = (header.envelope(), Landing::whole(room, Some(token)));
+        match (header.kind(), Announcement::parse(payload)) {
+            (Kind::Eager, _) => {
+                self.store(Message { source, envelope, length: payload.len() }, payload, landing)
+            }
+            (Kind::Announce, Some(from)) => {
+                self.bring_in(Message { source, envelope, length: from.length }, from, landing)
+            }
+            _ => {
+                let failure = self.lose(source, Cause::Protocol);
+                self.finish(landing, Outcome::Failed(failure));
+            }
+        }
+        self.give_receipt(source, header);
     }
 
     /// Fails if no message can be counted on to come for the selector.

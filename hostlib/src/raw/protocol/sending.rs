@@ -1,5 +1,7 @@
 //! The sender's side: whole messages when they fit a frame, otherwise announce, then stream.
 
+use verve_driver::RegionKey;
+
 use super::{COPY_LIMIT, Loan, Malformed, Protocol, Transmit, Wire};
 use crate::{
     raw::{
@@ -122,8 +124,9 @@ impl Protocol {
                 Transmit::Busy => {}
             }
         }
-        let loan =
-            is_worth_lending(peer.contact.route, bytes.len()).then(|| wire.lend(bytes)).flatten();
+        let loan = is_worth_lending(peer.contact.route, bytes.len())
+            .then(|| wire.lend(bytes, self.sends.vacant_key()))
+            .flatten();
         let (token, bytes) = (Some(token), Source::Lent(bytes));
         let id = self.sends.insert(Outgoing {
             peer: to,
@@ -223,8 +226,7 @@ impl Protocol {
                 let (send, header) = (&mut self.sends[id], Header::new(Kind::Announce, envelope));
                 let (length, loan) = (send.bytes.span().len(), send.loan.map(|loan| loan.key));
                 let payload = Announcement::new(id as u32, length, loan).to_bytes();
-                let taken = send.loan.is_none_or(|loan| wire.is_ready(loan))
-                    && wire.transmit(to, header, payload[..].into(), None) != Transmit::Busy;
+                let taken = wire.transmit(to, header, payload[..].into(), None) != Transmit::Busy;
                 if taken {
                     send.stage = Stage::Announced;
                 }
@@ -292,6 +294,18 @@ impl Protocol {
         self.peers[source].streams.push_back(header.data() as usize);
         self.list(source);
         Ok(())
+    }
+
+    /// The receiver's card has all that it wants of a send's loan. The caller need not wait for the
+    /// receiving process to say so, and only the send's name lasts until then.
+    pub(in crate::raw) fn on_loan_read(&mut self, id: usize, key: RegionKey) {
+        let Some(send) = self.sends.get_mut(id) else { return };
+        let Some(loan) = send.loan.take_if(|loan| loan.key == key) else { return };
+        send.bytes = Source::Lent(Span::EMPTY);
+        self.recalls.push((loan, None));
+        if let Some(token) = send.token.take() {
+            self.complete(token, Outcome::Sent);
+        }
     }
 
     pub(super) fn on_send_pulled(&mut self, source: Peer, header: Header) -> Result<(), Malformed> {

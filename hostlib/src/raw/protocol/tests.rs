@@ -19,12 +19,8 @@ impl Wire for Sink {
         if self.0.bool() { Transmit::Arrived } else { Transmit::Busy }
     }
 
-    fn lend(&mut self, _: Span<'static>) -> Option<Loan> {
+    fn lend(&mut self, _: Span<'static>, _: usize) -> Option<Loan> {
         None
-    }
-
-    fn is_ready(&self, _: Loan) -> bool {
-        true
     }
 
     fn start(&mut self, _: &Contact, _: Errand, _: Transfer<'_>) -> Started {

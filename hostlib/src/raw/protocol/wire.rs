@@ -9,6 +9,9 @@ use crate::sys::span::{Room, Span};
 /// Up to this length, copying a buffer is cheaper than pinning it.
 pub(in crate::raw) const COPY_LIMIT: usize = 16 << 10;
 
+/// The most that one get brings, and so the most that a receive pins at a time.
+pub(in crate::raw) const PIECE: usize = 1 << 30;
+
 /// Carries frames to peers, each peer's in order.
 pub(in crate::raw) trait Wire {
     /// The longest payload of a frame to this peer.
@@ -24,11 +27,11 @@ pub(in crate::raw) trait Wire {
         token: Option<Token>,
     ) -> Transmit;
 
-    /// Starts opening `bytes` to other cards' gets. `None` if the card cannot have them.
-    fn lend(&mut self, bytes: Span<'static>) -> Option<Loan>;
-
-    /// Whether peers can be told of the loan.
-    fn is_ready(&self, loan: Loan) -> bool;
+    /// Starts opening the `bytes` of a send to other cards' gets. `None` if the card cannot have them.
+    ///
+    /// Peers can be told at once. The opening is ahead of that in the card, and a get that came
+    /// sooner all the same would fail, and its receiver fetch instead.
+    fn lend(&mut self, bytes: Span<'static>, send: usize) -> Option<Loan>;
 
     /// Has the card work on a peer's memory. Once that has started, the wire calls
     /// [`Protocol::on_errand`](super::Protocol::on_errand) exactly once.

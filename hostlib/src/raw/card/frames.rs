@@ -1,0 +1,112 @@
+//! Frames as messages of the card.
+//!
+//! A message's header has its tag where the card looks for one. An announcement also gets the
+//! card's own description of the data, between its header and its payload.
+
+use verve_driver::Remote;
+use verve_spec::matching::{OFFER_BYTES, TAG_AT, TAGGED_BYTES};
+use verve_spec::rings::{SlotKind, Treatment};
+
+use super::receives::Appetite;
+use super::{Card, FRAME_QUEUE, FRAME_SLOTS, destination};
+use crate::raw::frame::{Announcement, Header, Kind};
+use crate::raw::protocol::{PIECE, Protocol};
+use crate::raw::{Address, Cause, Class};
+use crate::sys::span::Span;
+
+const _: () = assert!(Header::SIZE == TAGGED_BYTES && TAG_AT == 8, "the card finds a header's tag");
+
+/// What came with a message that has been copied to the buffer.
+pub(super) struct Taken {
+    /// The sender's node and context.
+    pub(super) origin: (u16, u8),
+    pub(super) length: usize,
+    kind: SlotKind,
+    receive: u16,
+}
+
+fn payload_at(header: Header) -> usize {
+    if header.kind() == Kind::Announce { OFFER_BYTES } else { Header::SIZE }
+}
+
+impl Card {
+    /// Writes a frame to the buffer. Gives its length, and what the receiving card should do with it.
+    pub(super) fn pack_frame(&mut self, header: Header, payload: Span<'_>) -> (usize, Treatment) {
+        let (start, rest) = self.buffer.split_at_mut(payload_at(header));
+        start[..Header::SIZE].copy_from_slice(&header.to_bytes());
+        payload.copy_to(rest);
+        if let Ok(offer) = <&mut [u8; OFFER_BYTES]>::try_from(start) {
+            // An offer of no bytes is only matched.
+            let whole = Announcement::parse(payload).filter(|it| it.length <= PIECE);
+            let (key, bytes) =
+                whole.and_then(|it| Some((it.loan()?, it.length as u32))).unwrap_or_default();
+            self.context.describe_offer(offer, Remote { key, offset: 0 }, bytes);
+        }
+        let treatment = match (header.class(), header.kind()) {
+            (Class::TAGGED, Kind::Eager) => Treatment::Tagged,
+            (Class::TAGGED, Kind::Announce) => Treatment::Offer,
+            _ => Treatment::Plain,
+        };
+        (payload_at(header) + payload.len(), treatment)
+    }
+
+    /// Copies the oldest message of a card queue to the buffer.
+    pub(super) fn take(&mut self, queue: u8) -> Option<Taken> {
+        let slot = self.context.peek(queue)?;
+        let origin = (slot.node(), slot.context());
+        let taken =
+            Taken { origin, length: slot.length(), kind: slot.kind(), receive: slot.receive() };
+        slot.read(0, &mut self.buffer[..taken.length]);
+        slot.release();
+        Some(taken)
+    }
+
+    /// Takes at most one queue's worth, so that fast senders cannot keep the caller here.
+    pub(super) fn take_frames(&mut self, protocol: &mut Protocol) -> bool {
+        for count in 0..FRAME_SLOTS {
+            let Some(taken) = self.take(FRAME_QUEUE) else { return count > 0 };
+            self.on_frame(taken, protocol);
+        }
+        true
+    }
+
+    /// A frame that is too short, or whose sender has not said hello, is dropped.
+    fn on_frame(&mut self, taken: Taken, protocol: &mut Protocol) -> Option<()> {
+        let header = Header::from_bytes(*self.buffer[..taken.length].first_chunk()?);
+        let range = payload_at(header)..taken.length;
+        let payload = self.buffer.get(range.clone())?;
+        if header.kind() == Kind::Hello {
+            return self.on_hello(taken.origin, Address::from_bytes(payload).ok()?, protocol);
+        }
+        let source = *self.senders.get(&taken.origin)?;
+        match taken.kind {
+            SlotKind::Matched => self.on_matched(taken.receive, source, header, range, protocol),
+            SlotKind::Fetching => self.on_fetching(
+                taken.receive,
+                source,
+                header,
+                Announcement::parse(payload.into())?,
+            ),
+            _ => protocol.deliver(source, header, payload.into()),
+        }
+        if header.kind() == Kind::Announce {
+            self.link(source).appetite = Appetite::default();
+        }
+        Some(())
+    }
+
+    fn on_hello(
+        &mut self,
+        origin: (u16, u8),
+        address: Address,
+        protocol: &mut Protocol,
+    ) -> Option<()> {
+        destination(&address, 0).filter(|from| (from.node, from.context) == origin)?;
+        let peer = protocol.peers.add(address).ok()?;
+        if let Some(earlier) = self.senders.insert(origin, peer).filter(|&earlier| earlier != peer)
+        {
+            protocol.lose(earlier, Cause::PeerGone);
+        }
+        Some(())
+    }
+}
