@@ -69,7 +69,7 @@ impl Account {
     }
 
     pub fn write_json(&self, mut file: File) -> io::Result<()> {
-        let Traffic { loopback, shm, card } = self.traffic();
+        let Traffic { loopback, shm, card, .. } = self.traffic();
         let Figures { cycles, retransmits, switch, puts, gets, atomics, bytes_placed, .. } =
             self.network;
         let statistics = json!({
