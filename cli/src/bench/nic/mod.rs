@@ -158,6 +158,9 @@ fn harder_transfers(report: &mut Report) -> Result<()> {
             section.amount(format!("{name}_gbps_{suffix}"), format!("{name}, {condition}"), gbps);
         }
     }
+    let load = Load { registered: false, ..Load::large(Operation::Tagged) };
+    let gbps = bulk::goodput(CardKind::Rtl, load)?;
+    section.amount("tagged_gbps_mapped", "tagged, pinned each time", gbps);
     Ok(())
 }
 

@@ -87,6 +87,8 @@ impl Report {
                 "pcie_delay_ns": profile::PCIE_DELAY_NS,
                 "ethernet_mbps": profile::ETHERNET_MBPS,
                 "hop_delay_ns": profile::HOP_DELAY_NS,
+                "mapping_call_ns": profile::MAPPING_CALL_NS,
+                "mapping_page_ns": profile::MAPPING_PAGE_NS,
             }),
         );
         values.into()
@@ -97,10 +99,12 @@ impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(
             out,
-            "The RTL at {CLOCK_MHZ} MHz, with {} ns across PCIe and {} ns across the switch. \
-             Hosts take no time.",
+            "The RTL at {CLOCK_MHZ} MHz, with {} ns across PCIe and {} ns across the switch.\n\
+             Hosts take no time, but for {} ns and {} ns a page to pin or unpin memory.",
             profile::PCIE_DELAY_NS,
-            profile::HOP_DELAY_NS
+            profile::HOP_DELAY_NS,
+            profile::MAPPING_CALL_NS,
+            profile::MAPPING_PAGE_NS
         )?;
         for section in &self.sections {
             writeln!(out, "\n{} ({})", section.title, section.clock.label())?;

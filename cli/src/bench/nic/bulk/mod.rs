@@ -2,6 +2,7 @@
 //! whole destination is checked afterwards.
 
 mod remote;
+mod tagged;
 
 use std::time::Duration;
 
@@ -12,26 +13,29 @@ use verve_model::CardKind;
 use verve_model::profile::{self, Cycle};
 
 use self::remote::RemoteStream;
+use self::tagged::TaggedStream;
 use super::rig::{Rig, SENDER};
 use super::testbed::{JUMBO_MTU, POLL_INTERVAL, Testbed};
 
 /// A stream that has not ended by then is stuck.
-const PATIENCE: Cycle = 25_000_000;
+const PATIENCE: Cycle = 5_000_000;
 
 /// How the bytes are moved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
     Put,
     Get,
+    Tagged,
 }
 
 impl Operation {
-    pub const ALL: [Self; 2] = [Self::Put, Self::Get];
+    pub const ALL: [Self; 3] = [Self::Put, Self::Get, Self::Tagged];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Put => "put",
             Self::Get => "get",
+            Self::Tagged => "tagged",
         }
     }
 }
@@ -44,16 +48,26 @@ pub struct Load {
     pub transfers: usize,
     /// A second stream goes the other way.
     pub both_ways: bool,
+    /// Otherwise the library pins the buffers of each tagged message for itself.
+    pub registered: bool,
     pub mtu: usize,
     /// How far past the start of a line the source and the destination begin.
     pub skews: [usize; 2],
 }
 
 impl Load {
-    /// 1 MiB transfers one way, between aligned buffers, in jumbo frames.
+    /// 1 MiB transfers one way, between aligned and registered buffers, in jumbo frames.
     pub fn large(operation: Operation) -> Self {
         let (bytes, transfers) = (1 << 20, 16);
-        Self { operation, bytes, transfers, both_ways: false, mtu: JUMBO_MTU, skews: [0, 0] }
+        Self {
+            operation,
+            bytes,
+            transfers,
+            both_ways: false,
+            registered: true,
+            mtu: JUMBO_MTU,
+            skews: [0, 0],
+        }
     }
 
     fn total(&self) -> usize {
@@ -69,8 +83,11 @@ impl Load {
     }
 
     /// Sets up a stream whose bytes go from one node to the other.
-    fn prepare(&self, testbed: &mut Testbed, [from, to]: [usize; 2]) -> Result<Box<dyn Stream>> {
-        Ok(Box::new(RemoteStream::new(testbed, *self, [from, to])?))
+    fn prepare(&self, testbed: &mut Testbed, nodes: [usize; 2]) -> Result<Box<dyn Stream>> {
+        Ok(match self.operation {
+            Operation::Put | Operation::Get => Box::new(RemoteStream::new(testbed, *self, nodes)?),
+            Operation::Tagged => Box::new(TaggedStream::new(testbed, *self, nodes)?),
+        })
     }
 }
 
@@ -97,6 +114,7 @@ pub fn goodput(kind: CardKind, load: Load) -> Result<f64> {
     let directions = [[0, 1], [1, 0]].into_iter().take(if load.both_ways { 2 } else { 1 });
     let mut streams =
         directions.map(|nodes| load.prepare(&mut testbed, nodes)).collect::<Result<Vec<_>>>()?;
+    testbed.cluster.lock().charge_for_mappings();
     let cycles = finish(&testbed, &mut streams)?;
     Ok(load.total() as f64 * 8e-9 / profile::duration(cycles).as_secs_f64())
 }
@@ -169,11 +187,19 @@ mod tests {
     #[test]
     fn a_card_that_takes_no_time_is_held_back_by_the_wire_alone() {
         // A full packet has 4,096 bytes of data in 4,204 on the wire.
-        for operation in [Operation::Put, Operation::Get] {
+        for operation in Operation::ALL {
             let load = Load { skews: [13, 37], ..Load::large(operation) };
             let gbps = goodput(CardKind::Reference, load).unwrap();
             assert!((97.0..97.5).contains(&gbps), "{operation:?}: {gbps}");
         }
+    }
+
+    #[test]
+    fn pinning_for_each_message_is_charged_for() {
+        let load = Load { transfers: 1, registered: false, ..Load::large(Operation::Tagged) };
+        // The wire takes 86 µs, and each end takes 27.6 µs to pin its 256 pages.
+        let gbps = goodput(CardKind::Reference, load).unwrap();
+        assert!((50.0..60.0).contains(&gbps), "{gbps}");
     }
 
     #[test]
