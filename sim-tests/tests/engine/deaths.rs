@@ -21,7 +21,7 @@ impl Child {
         let pid = unsafe { libc::fork() };
         if pid == 0 {
             _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
-            thread::sleep(crate::world::PATIENCE);
+            thread::sleep(2 * crate::world::PATIENCE);
             // SAFETY: this only ends the process.
             unsafe { libc::_exit(1) };
         }
@@ -122,7 +122,7 @@ fn a_death_is_noticed_although_a_forked_child_holds_the_sockets() {
 }
 
 #[test]
-fn a_peer_that_closes_midway_fails_the_transfer_at_the_other_end() {
+fn a_peer_that_closes_midway_never_leaves_the_other_end_waiting() {
     for (fabric, closing) in FABRICS.into_iter().flat_map(|fabric| [(fabric, 0), (fabric, 1)]) {
         let mut world = World::new(fabric, 2);
         let peer = world.peer(0, 1);
@@ -133,7 +133,11 @@ fn a_peer_that_closes_midway_fails_the_transfer_at_the_other_end() {
         world.until(|world| (world.buffer(ends[1])[0] == 1).then_some(()));
         let address = world.at(closing).address();
         world.close(closing);
-        assert_gone(world.finish(ends[1 - closing]), address);
+        match world.finish(ends[1 - closing]) {
+            // A receiver's card finishes the pull that it has begun.
+            Outcome::Sent => assert!(world.buffer(ends[1]).iter().all(|&byte| byte == 1)),
+            outcome => assert_gone(outcome, address),
+        }
     }
 }
 

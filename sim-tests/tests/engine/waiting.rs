@@ -6,7 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use verve::raw::{Completion, Config, Endpoint, Envelope, Offer, Outcome, Peer, Selector};
+use verve::raw::{
+    Completion, Config, Endpoint, Envelope, Key, Offer, Outcome, Peer, Place, Reach, Rights,
+    Selector,
+};
 use verve_driver::{Card, CardConfig, Context, sim::Simulator};
 use verve_model::{CardKind, Cluster, Server};
 
@@ -124,12 +127,60 @@ fn room_wakes_a_sender_that_was_busy() {
         },
         |endpoint, peer| {
             for number in 0..MESSAGES {
-                if number % 500 == 0 {
-                    thread::sleep(Duration::from_millis(20));
+                if number == 10 {
+                    // Long enough for the sender to have no timer left that would wake it.
+                    thread::sleep(Duration::from_millis(700));
                 }
                 assert_eq!(receive(endpoint), number);
             }
             inject(endpoint, peer, MESSAGES);
+        },
+    );
+}
+
+#[test]
+fn closing_waits_for_injected_messages_that_the_receiver_had_no_room_for() {
+    let served = Served::start();
+    let [mut sender, mut receiver] = [0, 1].map(|node| served.endpoint(node));
+    let peer = sender.add_peer(&receiver.address()).unwrap();
+    let mut taken = 0;
+    // More than the receiver's queue holds.
+    while taken < 257 {
+        while sender.inject(peer, Envelope::tagged(taken), &[]).unwrap() == Offer::Taken {
+            taken += 1;
+        }
+        sender.progress();
+    }
+    thread::scope(|scope| {
+        scope.spawn(|| drop(sender));
+        thread::sleep(Duration::from_millis(700));
+        (0..taken).for_each(|number| assert_eq!(receive(&mut receiver), number));
+    });
+}
+
+#[test]
+fn a_put_wakes_an_owner_that_waits_for_its_count() {
+    const PUTS: u64 = 3;
+    on_each_route(
+        |endpoint, peer| {
+            let rights = Rights { read: false, write: true, counted: true };
+            let (key, _) = endpoint.allocate_region(8, rights).unwrap();
+            for count in 1..=PUTS {
+                inject(endpoint, peer, key.0);
+                while endpoint.region_count(key).unwrap() < count {
+                    wait(endpoint);
+                }
+            }
+            assert_eq!(receive(endpoint), PUTS);
+        },
+        |endpoint, peer| {
+            for _ in 0..PUTS {
+                let place = Place { peer, key: Key(receive(endpoint)), offset: 0 };
+                thread::sleep(Duration::from_millis(400));
+                endpoint.put_copy(place, &[1], Reach::Local, 0.into()).unwrap();
+                assert_eq!(completion(endpoint).outcome, Outcome::Done);
+            }
+            inject(endpoint, peer, PUTS);
         },
     );
 }

@@ -20,10 +20,12 @@ pub enum Fabric {
     FaultyCards,
     /// Cards that may pin nothing.
     NoPinning,
+    /// An RTL card and a reference card, on the faulty wire.
+    Mixed,
 }
 
-pub const FABRICS: [Fabric; 4] =
-    [Fabric::Shm, Fabric::Cards, Fabric::FaultyCards, Fabric::NoPinning];
+pub const FABRICS: [Fabric; 5] =
+    [Fabric::Shm, Fabric::Cards, Fabric::FaultyCards, Fabric::NoPinning, Fabric::Mixed];
 
 /// A started operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -47,11 +49,12 @@ pub fn bytes(seed: u64, length: usize) -> Vec<u8> {
 
 impl World {
     pub fn new(fabric: Fabric, endpoints: usize) -> World {
+        let first = if fabric == Fabric::Mixed { CardKind::Rtl } else { CardKind::Reference };
         let cluster = (fabric != Fabric::Shm)
-            .then(|| SharedCluster::new(Cluster::new(&[CardKind::Reference; 2], 1)));
+            .then(|| SharedCluster::new(Cluster::new(&[first, CardKind::Reference], 1)));
         let bring_up = |cluster: &SharedCluster| [0, 1].map(|node| cluster.bring_up(node).unwrap());
         let cards = cluster.iter().flat_map(bring_up).collect();
-        if let (Fabric::FaultyCards, Some(cluster)) = (fabric, &cluster) {
+        if let (Fabric::FaultyCards | Fabric::Mixed, Some(cluster)) = (fabric, &cluster) {
             cluster
                 .lock()
                 .set_faults("loss=0.01,dup=0.01,reorder=0.01,corrupt=0.01".parse().unwrap());

@@ -68,7 +68,7 @@ impl Endpoint {
         }
     }
 
-    /// How many operations have finished on a counted region. A change counts as progress.
+    /// How many operations have finished on a counted region. The next change counts as progress.
     pub fn region_count(&mut self, key: Key) -> Result<u64> {
         let region = self.protocol.regions.own(key).map_err(|_| Error::BadKey)?;
         let on_card = self.routes.card.as_ref().zip(region.loan);

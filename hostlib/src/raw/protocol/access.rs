@@ -201,9 +201,7 @@ impl Protocol {
             Work::Get(room) => _ = room.fill(region.read(offset, room.len() as u64)?),
             Work::Atomic(atomic) => old = region.apply(offset, *atomic)?,
         }
-        region.count_one();
-        if region.rights().counted && peer != Peer::SELF {
-            // Its owner may be asleep, waiting for the count.
+        if region.count_one() && peer != Peer::SELF {
             self.ping(peer);
         }
         Ok(old)

@@ -7,7 +7,7 @@
 use std::fs::{self, File};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::{io, ptr};
 
 use rustix::fs::{FallocateFlags, Mode, OFlags};
@@ -26,6 +26,8 @@ enum Word {
     Rights,
     /// Apart from the words that every operation reads.
     Count = 16,
+    /// Nonzero if the count has moved since the owner last read it.
+    Unread,
 }
 
 pub(in crate::raw) struct Block {
@@ -97,8 +99,15 @@ impl Block {
         self.word(Word::Owner).load(Relaxed) != 0
     }
 
-    pub(super) fn count(&self) -> &AtomicU64 {
-        self.word(Word::Count)
+    /// True if the owner had read all earlier counts, and so must be told of this one.
+    pub(super) fn count_one(&self) -> bool {
+        self.word(Word::Count).fetch_add(1, SeqCst);
+        self.word(Word::Unread).swap(1, SeqCst) == 0
+    }
+
+    pub(super) fn read_count(&self) -> u64 {
+        self.word(Word::Unread).store(0, SeqCst);
+        self.word(Word::Count).load(SeqCst)
     }
 
     pub(super) fn withdraw(&self) {

@@ -6,7 +6,6 @@ mod block;
 mod key;
 
 use std::collections::HashMap;
-use std::sync::atomic::Ordering::{Acquire, Release};
 
 pub(super) use self::{block::Block, key::KeyParts};
 use super::protocol::{Contact, Loan};
@@ -80,18 +79,15 @@ impl Region {
         Ok(self.memory.update(offset, width, |old| op.apply(width, old, operand, compare)))
     }
 
-    /// Notes that an operation has finished.
-    pub(super) fn count_one(&mut self) {
-        match &self.block {
-            _ if !self.rights.counted => {}
-            Some(block) => _ = block.count().fetch_add(1, Release),
-            None => self.count += 1,
-        }
+    /// Notes that an operation has finished. True if the owner may be waiting to hear of it.
+    pub(super) fn count_one(&mut self) -> bool {
+        self.count += u64::from(self.rights.counted);
+        self.rights.counted && self.block.as_ref().is_some_and(Block::count_one)
     }
 
     /// The operations that processors have finished. The card counts its own.
     pub(super) fn count(&self) -> u64 {
-        self.block.as_ref().map_or(self.count, |block| block.count().load(Acquire))
+        self.block.as_ref().map_or(self.count, Block::read_count)
     }
 }
 
