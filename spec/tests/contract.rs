@@ -4,6 +4,7 @@ use std::net::Ipv4Addr;
 use std::path::Path;
 
 use verve_spec::Layout;
+use verve_spec::matching::*;
 use verve_spec::remote::*;
 use verve_spec::rings::*;
 use verve_spec::wire::*;
@@ -134,6 +135,22 @@ fn remote_memory_has_these_bytes() {
         RegionSetup { bytes: 0x80_0000_0001, readable: true, writable: false, counted: true };
     assert_eq!(region.pack(), 0x0580_0000_0001);
     assert_eq!(RegionSetup { writable: true, ..Default::default() }.pack(), 0x0200_0000_0000);
+}
+
+#[test]
+fn matching_has_these_bits() {
+    let wanted =
+        Wanted { node: 0x201, context: 0x21, any_source: true, receive: 0x1234, seen: 0xab_cdef };
+    assert_eq!(wanted.pack(), 0xabcd_ef12_34a1_0201);
+    assert_eq!(OfferTerms { bytes: 0x8000_0001, key: 0xdead_beef }.pack(), 0xdead_beef_8000_0001);
+    let envelope = Envelope { treatment: Treatment::Offer, ..Envelope::default() };
+    assert_eq!(envelope.pack(), 0x0080_0000_0000_0000);
+    let slot = SlotMark { kind: SlotKind::Fetching, receive: 0x8001, ..SlotMark::default() };
+    assert_eq!(slot.pack(), 0x8001_0000_a000);
+    assert_eq!(
+        Completion { token: 7, status: Status::Accepted, fetch: true, index: 0 }.pack(),
+        0x11_0007
+    );
 }
 
 #[test]

@@ -8,7 +8,7 @@ use crate::rig::*;
 fn command_becomes_exactly_this_frame(kind: CardKind) {
     let node = Node::alone(kind);
     let (mut process, mut peer) = (Process::open(&node, 45), Peer::new(&node, 6));
-    let (to, mark) = (peer.target().on_lane(5, true), node.mark());
+    let (to, mark) = (peer.target().on_lane(5, true).treated(Treatment::Offer), node.mark());
     process.send(to, b"hello");
     node.settle();
     let header = TransportHeader {

@@ -46,4 +46,5 @@ mod registers;
 mod remote;
 mod rig;
 mod sender;
+mod tags;
 mod traffic;

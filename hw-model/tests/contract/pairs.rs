@@ -20,8 +20,14 @@ fn message_crosses_the_switch(from: CardKind, to: CardKind) {
     let (mut sender, mut receiver, queue) = two_processes(from, to);
     sender.send(queue, b"hello");
     assert_eq!(sender.completions(), [(0, Accepted)]);
-    let mark =
-        SlotMark { length: 5, kind: SlotKind::Message, node: 0, context: 2, index: FIRST_INDEX };
+    let mark = SlotMark {
+        length: 5,
+        kind: SlotKind::Message,
+        node: 0,
+        context: 2,
+        receive: 0,
+        index: FIRST_INDEX,
+    };
     assert_eq!(receiver.slots(0), [Slot { mark, payload: b"hello".into() }]);
 }
 

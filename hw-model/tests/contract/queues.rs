@@ -9,8 +9,14 @@ fn short_message_lands_in_one_write(kind: CardKind) {
     let (iova, mark) = (process.iova(process.next_slot_at(7)), node.mark());
     assert_eq!(peer.ask(queue, &pattern(1, SLOT_MARK_AT)), Accepted);
     assert_eq!(node.dma_since(mark), [Event::DmaWrite { iova, bytes: LINE_BYTES }]);
-    let mark =
-        SlotMark { length: 56, kind: SlotKind::Message, node: 1, context: 9, index: FIRST_INDEX };
+    let mark = SlotMark {
+        length: 56,
+        kind: SlotKind::Message,
+        node: 1,
+        context: 9,
+        receive: 0,
+        index: FIRST_INDEX,
+    };
     assert_eq!(process.slots(7), [Slot { mark, payload: pattern(1, 56) }]);
 }
 

@@ -216,7 +216,7 @@ fn memory_is_left_alone_once_its_close_completes(kind: CardKind) {
         process.post(region.close().command(0));
         node.run(round * 30);
         (0..40).for_each(|n| peer.request(&region.put(1024 * n, &pattern(round as usize, 1024))));
-        node.run_until("the close", || process.poll_completion().is_some());
+        assert_eq!(process.await_completion().status, Accepted);
         let (at_close, count) = (process.read(memory.start, 40 * 1024), process.count(region));
         node.settle();
         assert!(process.read(memory.start, 40 * 1024) == at_close, "round {round}");

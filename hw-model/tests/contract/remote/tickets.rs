@@ -30,14 +30,10 @@ fn get_completes_once_its_last_reply_is_in_memory(kind: CardKind) {
     responses.reply(&process, &get, 4096, &data[4096..8192]);
     assert_eq!((responses.verdict(), process.completions()), (Accepted, vec![]));
     responses.reply(&process, &get, 8192, &data[8192..]);
-    let mut completion = None;
-    node.run_until("the get", || {
-        completion = process.poll_completion();
-        completion.is_some()
-    });
+    let Completion { token, status, .. } = process.await_completion();
     into.expect(0, &data);
     into.check();
-    assert_eq!(completion.map(|new| (new.token, new.status)), Some((0, Accepted)));
+    assert_eq!((token, status), (0, Accepted));
     node.assert_counts(&[
         (Counter::BytesPlaced, 9000),
         (Counter::SendsAccepted, 1),

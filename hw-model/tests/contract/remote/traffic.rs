@@ -319,12 +319,7 @@ impl Traffic {
             let target = &mut self.ranks[stream.to].process;
             let closed = (0..1000).any(|_| {
                 target.post(stream.region.close().command(0));
-                let mut completion = None;
-                target.node.clone().run_until("the close", || {
-                    completion = target.poll_completion();
-                    completion.is_some()
-                });
-                completion.unwrap().status == Accepted
+                target.await_completion().status == Accepted
             });
             assert!(closed, "{:?} stays busy", stream.region);
             assert_eq!(

@@ -21,6 +21,7 @@ use verve_spec::Register;
 pub use verve_spec::control::*;
 pub use verve_spec::doorbell::*;
 pub use verve_spec::limits::*;
+pub use verve_spec::matching::*;
 pub use verve_spec::remote::{Target as Place, *};
 pub use verve_spec::rings::Status::*;
 pub use verve_spec::rings::*;

@@ -20,6 +20,10 @@ impl Target {
         Self { envelope: Envelope { lane, follows, ..self.envelope }, ..self }
     }
 
+    pub fn treated(self, treatment: Treatment) -> Self {
+        Self { envelope: Envelope { treatment, ..self.envelope }, ..self }
+    }
+
     pub fn with_wrong_key(self) -> Self {
         Self { envelope: Envelope { key: self.envelope.key ^ 1 << 31, ..self.envelope }, ..self }
     }
@@ -267,10 +271,32 @@ impl Process {
         valid.then(|| self.completions.step()).map(|()| completion)
     }
 
-    /// The token and status of each new completion.
+    /// Runs until the very cycle in which the next completion lands.
+    #[track_caller]
+    pub fn await_completion(&mut self) -> Completion {
+        let mut completion = None;
+        self.node.clone().run_until("a completion", || {
+            completion = self.poll_completion();
+            completion.is_some()
+        });
+        completion.unwrap()
+    }
+
+    /// The token and status of each new completion, all of which must be of commands.
     pub fn completions(&mut self) -> Vec<(u16, Status)> {
+        self.completions_of(false)
+    }
+
+    /// The receive and status of each new completion, all of which must be of fetches.
+    pub fn fetches(&mut self) -> Vec<(u16, Status)> {
+        self.completions_of(true)
+    }
+
+    fn completions_of(&mut self, fetches: bool) -> Vec<(u16, Status)> {
         self.node.settle();
-        std::iter::from_fn(|| self.poll_completion()).map(|new| (new.token, new.status)).collect()
+        let new = std::iter::from_fn(|| self.poll_completion());
+        let new = new.inspect(|new| assert_eq!(new.fetch, fetches, "{new:?}"));
+        new.map(|new| (new.token, new.status)).collect()
     }
 
     pub fn statuses(&mut self) -> Vec<Status> {
