@@ -130,7 +130,8 @@ module responder
       TAKE:
       if (takes) begin
         // A register that has not been set must not make a get endless, nor a reply too long.
-        segment_q <= segment_i inside {[length_t'(LINE_BYTES) : length_t'(MAX_PAYLOAD)]} ? segment_i : length_t'(MAX_PAYLOAD);
+        segment_q <= segment_i < length_t'(LINE_BYTES) ? length_t'(LINE_BYTES)
+                   : segment_i > length_t'(MAX_PAYLOAD) ? length_t'(MAX_PAYLOAD) : segment_i;
         step_q <= SIZE;
         turn_q <= next;
       end

@@ -206,7 +206,7 @@ module payload_stage
       brimming_q[moved_q.submitter] <= beats_d >= beats_t'(ALLOWANCE);
     end
 
-    // A release shows in the count two cycles later, so the next one waits for that.
+    // A release takes a cycle to show in the count, so the next one waits for that.
     took_line_q <= next_line_i;
     lines_ahead_q <= lines_ahead_q + (releases ? 8'(oldest.lines) : '0) - 8'(took_line_q);
     wire_is_near_q <= lines_ahead_q < 8'(LINES_AHEAD) && !(releases && oldest.reads);

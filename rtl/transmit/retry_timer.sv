@@ -29,7 +29,8 @@ module retry_timer
 
   count_t watched_q, to_tick_q;
   cycles_t overdue;
-  logic listed, rung_q;
+  logic [23:0] timeout_q;
+  logic listed, rung_q, ticking_q;
 
   deep_fifo #(
       .item_t(connection_t),
@@ -44,8 +45,6 @@ module retry_timer
       .valid_o(listed),
       .pop_i  (tick_ready_i)
   );
-
-  logic ticking_q;
 
   assign tick_valid_o = listed && ticking_q;
   assign heartbeat_o = rung_q;
@@ -67,6 +66,10 @@ module retry_timer
       alarm_set_o <= 1'b1;
       alarm_o <= now_i + cycles_t'(timeout_i[23:1]);
     end
+
+    // A new time-out starts the rest again, because the old one may have been very long.
+    timeout_q <= timeout_i;
+    if (timeout_q != timeout_i) alarm_set_o <= 1'b0;
 
     if (rst_i) begin
       watched_q <= '0;
