@@ -25,6 +25,7 @@ test-suites:
 	scripts/install test
 	cargo fetch --locked
 	scripts/isolated cargo test --locked --release --package sim-tests --test suites
+	VERVE_DEEP=1 cargo test --locked --release --package sim-tests --test engine pairing
 
 bench: build
 	scripts/install mpi

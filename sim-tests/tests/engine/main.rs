@@ -5,6 +5,8 @@ mod account;
 mod deaths;
 mod memory;
 mod messages;
+mod offload;
+mod pairing;
 mod queues;
 mod waiting;
 mod world;

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use verve::raw::{Config, Endpoint, Envelope, Mode, Outcome, Peer, Selector, Sent, Token};
 use verve_driver::{Card, Context};
 use verve_model::{CardKind, Cluster, SharedCluster};
+use verve_spec::control::{CONTEXT_PLACES, Counter};
 
 /// Long enough for a loaded machine. Only a test that fails waits that long.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -94,6 +95,17 @@ impl World {
         self.endpoints[index].as_mut().unwrap()
     }
 
+    pub fn counter(&self, node: usize, counter: Counter) -> u64 {
+        self.cards[node].counter(counter).unwrap()
+    }
+
+    /// How many receives an endpoint has on its card.
+    pub fn places(&mut self, index: usize) -> usize {
+        let address = self.at(index).address();
+        let register = CONTEXT_PLACES.at(address.context().unwrap().into());
+        self.cards[address.node() as usize].device().get(register) as usize
+    }
+
     /// How endpoint `of` numbers endpoint `other`.
     pub fn peer(&mut self, of: usize, other: usize) -> Peer {
         let address = self.at(other).address();
@@ -137,9 +149,13 @@ impl World {
     }
 
     pub fn receive(&mut self, at: usize, from: Option<Peer>, tag: u64, room: usize) -> Op {
+        self.receive_with(at, Selector::tagged(from, tag, 0), room)
+    }
+
+    pub fn receive_with(&mut self, at: usize, selector: Selector, room: usize) -> Op {
         let (op, token, buffer) = self.lend(vec![0; room]);
         // SAFETY: as in `send`.
-        unsafe { self.at(at).receive(Selector::tagged(from, tag, 0), buffer, token) }.unwrap();
+        unsafe { self.at(at).receive(selector, buffer, token) }.unwrap();
         op
     }
 
