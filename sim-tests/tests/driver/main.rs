@@ -1,5 +1,7 @@
 //! The driver on both kinds of card, in simulated time.
 
+mod matching;
+mod pairing;
 mod queues;
 mod remote;
 
@@ -15,13 +17,15 @@ struct Pair {
 }
 
 impl Pair {
+    fn new(kind: CardKind) -> Self {
+        println!("on {kind:?} cards");
+        let cluster = SharedCluster::new(Cluster::new(&[kind; 2], 1));
+        let cards = [0, 1].map(|node| cluster.bring_up(node).unwrap());
+        Self { cluster, cards }
+    }
+
     fn of_each_kind() -> impl Iterator<Item = Self> {
-        [CardKind::Reference, CardKind::Rtl].into_iter().map(|kind| {
-            println!("on {kind:?} cards");
-            let cluster = SharedCluster::new(Cluster::new(&[kind; 2], 1));
-            let cards = [0, 1].map(|node| cluster.bring_up(node).unwrap());
-            Self { cluster, cards }
-        })
+        [CardKind::Reference, CardKind::Rtl].into_iter().map(Self::new)
     }
 
     fn open(&mut self, node: usize) -> Context {
