@@ -17,6 +17,11 @@ fn the_card_meets_its_simulated_targets() {
         ("pcie_reads", 0.0..=0.0),
         ("messages_per_second", 75e6..=125.1e6),
         ("latency_ns_8", 1500.0..=1700.0),
+        ("put_gbps", 95.0..=97.5),
+        ("get_gbps", 95.0..=97.5),
+        ("tagged_gbps", 95.0..=97.5),
+        ("half_bandwidth_bytes", 96.0..=256.0),
+        ("small_message_delay_ns", 1.0..=1999.0),
     ] {
         assert!(allowed.contains(&report[name].as_f64().unwrap()), "{name}: {}", report[name]);
         assert_eq!(report["clocks"][name], "simulated");

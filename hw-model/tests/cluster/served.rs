@@ -8,7 +8,9 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use verve_driver::sim::Simulator;
 use verve_driver::sim::protocol::{Reply, Request};
 use verve_driver::socket::Socket;
-use verve_driver::{Bar, Card, CardConfig, Context, Device, DmaMemory};
+use verve_driver::{
+    Bar, Card, CardConfig, Context, Device, DmaMemory, Pages, Posted, Remote, Rights,
+};
 use verve_model::{CardKind, Cluster, Faults, Figures, Monitor, Server};
 use verve_spec::control::{IDENTITY, MAGIC, Retry};
 
@@ -24,11 +26,15 @@ struct Served {
 
 impl Served {
     fn start(faults: Faults) -> Self {
+        Self::start_with(|cluster| cluster.set_faults(faults))
+    }
+
+    fn start_with(adjust: impl FnOnce(&mut Cluster)) -> Self {
         static SERVERS: AtomicUsize = AtomicUsize::new(0);
         let number = SERVERS.fetch_add(1, Ordering::Relaxed);
         let name = format!("@verve-model-test-{}-{number}", std::process::id());
         let mut cluster = Cluster::new(&[CardKind::Reference; 2], 1);
-        cluster.set_faults(faults);
+        adjust(&mut cluster);
         let server = Server::bind(cluster, &name).unwrap();
         let (monitor, (stopped, stop)) = (server.monitor(), pipe().unwrap());
         let thread = thread::spawn(move || server.serve(stopped.as_fd()).unwrap());
@@ -146,4 +152,37 @@ fn clients_that_talk_nonsense_or_leave_at_any_point_disturb_nobody() {
     }
     stream(&mut from, &mut to, 100);
     served.stop();
+}
+
+#[test]
+#[allow(unsafe_code)]
+fn pinned_memory_is_reached_up_to_the_limit_and_the_cards_count_it() {
+    let served = Served::start_with(|cluster| cluster.set_memlock(2 * 4096));
+    let [mut from, mut to] = [0, 1].map(|node| served.open(node));
+    let (mut source, target) = (DmaMemory::new(3 * 4096).unwrap(), to.allocate(8192).unwrap());
+    source.write(0, &[7; 3 * 4096]);
+    // SAFETY: the memory outlives the run, and the card only reads it.
+    let pages = |bytes| unsafe { Pages::new(source.address(), bytes, false) };
+    let refusal = from.pin(pages(8193)).unwrap_err().to_string();
+    assert!(refusal.contains("may pin 8192 bytes"), "{refusal}");
+    let pinned = from.pin(pages(8192)).unwrap();
+
+    let finish = |context: &mut Context| loop {
+        assert!(sleeps_until_woken(context, PATIENCE));
+        if let Some(sent) = context.poll_sent() {
+            break sent.result.unwrap();
+        }
+    };
+    let rights = Rights { write: true, ..Rights::default() };
+    let key = to.open_region(target.at(0), 8192, rights, 0).unwrap();
+    finish(&mut to);
+    let flow = from.memory_flow(to.destination(0)).unwrap();
+    assert_eq!(from.put(flow, pinned.at(1), Remote { key, offset: 0 }, 8000, 0), Posted::Yes);
+    finish(&mut from);
+
+    let Figures { puts, gets, bytes_placed, .. } = served.stop();
+    assert_eq!((puts, gets, bytes_placed), (1, 0, 8000));
+    let mut end = [0; 2];
+    target.memory.read(7999, &mut end);
+    assert_eq!(end, [7, 0]);
 }

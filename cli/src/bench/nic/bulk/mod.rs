@@ -197,9 +197,10 @@ mod tests {
     #[test]
     fn pinning_for_each_message_is_charged_for() {
         let load = Load { transfers: 1, registered: false, ..Load::large(Operation::Tagged) };
-        // The wire takes 86 µs, and each end takes 27.6 µs to pin its 256 pages.
+        // The wire takes 86 µs. Both ends pin 256 pages, and the receiver unpins them before it tells
+        // the sender: 27.6 µs each time.
         let gbps = goodput(CardKind::Reference, load).unwrap();
-        assert!((50.0..60.0).contains(&gbps), "{gbps}");
+        assert!((47.0..49.7).contains(&gbps), "{gbps}");
     }
 
     #[test]
