@@ -67,9 +67,9 @@ impl Host {
 
 impl Stream {
     fn admit(&mut self, lanes: &mut Lanes) -> Option<(Place, u8)> {
-        let place = (self.admitted < self.length).then_some(self.admitted)?;
+        let number = (self.admitted < self.length).then_some(self.admitted)?;
         let place = self.flow.admit(lanes)?;
         self.admitted += 1;
-        Some((place, place))
+        Some((place, number))
     }
 }
