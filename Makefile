@@ -24,7 +24,7 @@ test-vfio:
 test-suites:
 	scripts/install test
 	cargo fetch --locked
-	scripts/isolated cargo test --locked --release --package sim-tests --test suites
+	scripts/isolated cargo test --locked --release --package sim-tests --test suites --test mpi_suites
 
 bench: build
 	scripts/install mpi

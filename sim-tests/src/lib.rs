@@ -3,6 +3,7 @@
 pub mod applications;
 pub mod fabtests;
 mod mpi;
+pub mod mpi_suites;
 mod run;
 mod talker;
 

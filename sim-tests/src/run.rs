@@ -77,6 +77,7 @@ pub struct Stats {
     pub nic_bytes: u64,
     pub shm_messages: u64,
     pub shm_bytes: u64,
+    pub bounced_bytes: u64,
     pub cycles: u64,
     pub retransmits: u64,
     pub card_puts: u64,

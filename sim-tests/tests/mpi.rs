@@ -1,5 +1,6 @@
 //! Unmodified MPI programs give the right results through Verve.
 
+use sim_tests::mpi_suites::{self, MpichTest};
 use sim_tests::{Fabric, Mpi, Run, Stats, applications};
 
 fn suite(mpi: Mpi, run: Run) -> Stats {
@@ -52,6 +53,81 @@ fn suite_passes_on_uneven_nodes_and_a_faulty_network() {
     let Stats { frames_lost, frames_duplicated, frames_reordered, frames_corrupted, .. } = stats;
     let counts = [frames_lost, frames_duplicated, frames_reordered, frames_corrupted];
     assert!(!counts.contains(&0) && stats.retransmits > 0, "{stats:?}");
+}
+
+#[test]
+fn one_sided_calls_are_carried_out_by_the_cards() {
+    const RANKS: u64 = 4;
+    const ROUNDS: u64 = 100;
+    let flavors = [
+        ("created", Fabric::Rtl),
+        ("allocated", Fabric::Reference),
+        ("dynamic", Fabric::Reference),
+    ];
+    for mpi in Mpi::ALL {
+        for (flavor, fabric) in flavors {
+            let run = Run::new(RANKS as usize, fabric).arg(mpi.build("sim-tests/mpi/one_sided.c"));
+            let stats = run.args([flavor, &ROUNDS.to_string()]).finish().assert_passed();
+            let counts = match (mpi, flavor) {
+                (Mpi::OpenMpi4, "dynamic") => vec![stats.nic_messages],
+                _ => vec![stats.card_puts, stats.card_gets, stats.card_atomics],
+            };
+            assert!(
+                counts.iter().all(|&count| count >= RANKS * ROUNDS),
+                "{mpi:?}, {flavor}: {stats:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn memory_that_cannot_be_pinned_is_bounced_and_accounted_for() {
+    let large_messages = |options: &[&str]| {
+        let run = Run::new(2, Fabric::Reference)
+            .args(options)
+            .arg(Mpi::Mpich.build("sim-tests/mpi/suite"));
+        run.arg("sizes_around_protocol_boundaries_arrive").finish()
+    };
+    assert_eq!(large_messages(&[]).assert_passed().bounced_bytes, 0);
+    let limited = large_messages(&["--memlock", "64K"]);
+    assert!(limited.assert_passed().bounced_bytes >= 4 * 1_500_000, "{limited}");
+    assert!(limited.stderr.contains("bounced"), "{limited}");
+}
+
+#[test]
+fn spawned_and_connected_processes_can_be_reached() {
+    for mpi in Mpi::ALL {
+        for (way, fabric, met) in [
+            ("spawn", Fabric::SharedMemory, 6),
+            ("spawn", Fabric::Reference, 6),
+            ("connect", Fabric::Reference, 4),
+        ] {
+            let run =
+                Run::new(4, fabric).arg(mpi.build("sim-tests/mpi/dynamic.c")).arg(way).finish();
+            run.assert_passed();
+            assert_eq!(run.stdout, format!("{met} processes met\n"), "{mpi:?}, {fabric:?}");
+        }
+    }
+}
+
+#[test]
+fn a_sample_of_mpichs_tests_passes() {
+    let tests = MpichTest::all("testlist");
+    for program in [
+        "pt2pt/mprobe",
+        "pt2pt/anyall",
+        "rma/fetch_and_op_long",
+        "rma/win_shared",
+        "rma/lockcontention",
+    ] {
+        tests.iter().find(|test| test.program() == program).unwrap().run(Fabric::Rtl);
+    }
+}
+
+#[test]
+fn a_sample_of_mpi4pys_tests_passes() {
+    mpi_suites::mpi4py(Mpi::Mpich, Fabric::Rtl, "test_p2p_obj_matched", &[]);
+    mpi_suites::mpi4py(Mpi::OpenMpi5, Fabric::Reference, "test_win", &[]);
 }
 
 #[test]

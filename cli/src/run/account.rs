@@ -69,7 +69,7 @@ impl Account {
     }
 
     pub fn write_json(&self, mut file: File) -> io::Result<()> {
-        let Traffic { loopback, shm, card, .. } = self.traffic();
+        let Traffic { loopback, shm, card, bounced } = self.traffic();
         let Figures { cycles, retransmits, switch, puts, gets, atomics, bytes_placed, .. } =
             self.network;
         let statistics = json!({
@@ -79,7 +79,7 @@ impl Account {
             "self_messages": loopback.messages, "self_bytes": loopback.bytes,
             "cycles": cycles, "retransmits": retransmits, "frames": switch.forwarded,
             "card_puts": puts, "card_gets": gets, "card_atomics": atomics,
-            "card_bytes_placed": bytes_placed,
+            "card_bytes_placed": bytes_placed, "bounced_bytes": bounced,
             "frames_lost": switch.lost, "frames_duplicated": switch.duplicated,
             "frames_reordered": switch.reordered, "frames_corrupted": switch.corrupted,
         });
@@ -89,7 +89,7 @@ impl Account {
 
 impl fmt::Display for Account {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Traffic { shm, card, .. } = self.traffic();
+        let Traffic { shm, card, bounced, .. } = self.traffic();
         write!(out, "verve: {} on {}", counted(self.ranks, "rank"), counted(self.nodes, "node"))?;
         if let Some(cards) = self.cards {
             write!(out, " with {cards}")?;
@@ -98,6 +98,14 @@ impl fmt::Display for Account {
         write_path(out, "shared memory", shm)?;
         if self.cards.is_some() {
             write_path(out, "cards", card)?;
+            if bounced > 0 {
+                let bytes = HumanBytes(bounced);
+                writeln!(
+                    out,
+                    "  {:<13} {bytes} of that, as memory could not be pinned",
+                    "bounced"
+                )?;
+            }
             let Figures { switch, retransmits, cycles, .. } = self.network;
             let [frames, retransmits, cycles] =
                 [switch.forwarded, retransmits, cycles].map(HumanCount);

@@ -1,5 +1,6 @@
 //! Which MPI a program uses, and how to make that MPI send everything through Verve.
 
+use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -7,6 +8,7 @@ use std::{env, thread};
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use lddtree::{DependencyAnalyzer, Library};
+use verve::capability::MAX_PROCESSES_PER_NODE;
 
 use super::plan::Plan;
 use super::rank;
@@ -81,8 +83,8 @@ impl Mpi {
     pub fn command(&self, plan: &Plan, folder: &Path) -> Result<Command> {
         link_provider(folder)?;
         let has_cards = !plan.services.is_empty();
-        if has_cards || self.flavor == Flavor::Mpich {
-            link_library("libverve_mpi.so", &folder.join(rank::LAYER))?;
+        if has_cards && self.flavor != Flavor::Mpich {
+            ensure_two_contexts_each(plan)?;
         }
 
         let ranks = plan.placement.len();
@@ -92,9 +94,20 @@ impl Mpi {
         for inherited in RANK_VARIABLES {
             command.env_remove(inherited);
         }
-        match self.flavor {
-            Flavor::Mpich => steer_mpich(&mut command, crowded),
-            flavor => steer_open_mpi(&mut command, flavor, ranks, crowded, folder),
+        // This is for the processes that the job spawns. Its own ranks are placed one by one.
+        plan.place(&mut command, 0);
+        if has_cards || self.flavor == Flavor::Mpich {
+            command.env("LD_PRELOAD", preloading_layer(folder)?);
+        }
+
+        if self.flavor == Flavor::Mpich {
+            steer_mpich(&mut command, crowded);
+        } else {
+            steer_open_mpi(&mut command, ranks, crowded, folder);
+            steer_open_mpi_windows(&mut command, self.flavor, has_cards, folder);
+        }
+        if self.flavor == Flavor::OpenMpi4 {
+            command.env("OMPI_MCA_oob_tcp_if_include", "lo");
         }
         command.arg("-n").arg(ranks.to_string()).args(rank::prepare(plan, folder)?);
         Ok(command)
@@ -175,53 +188,63 @@ fn link_library(name: &str, link: &Path) -> Result<()> {
     Ok(symlink(library, link)?)
 }
 
+/// Open MPI opens a second endpoint for one-sided calls.
+fn ensure_two_contexts_each(plan: &Plan) -> Result<()> {
+    let most = MAX_PROCESSES_PER_NODE / 2;
+    ensure!(
+        plan.placement.chunk_by(|a, b| a == b).all(|node| node.len() <= most),
+        "too many ranks: Open MPI takes two of a card's contexts for each, so a node holds {most}\n\
+         help: lower `-n`, or raise `--nodes`"
+    );
+    Ok(())
+}
+
+/// A value for `LD_PRELOAD`. The user's own libraries come first, so that a profiler sees each call
+/// as the program made it.
+fn preloading_layer(folder: &Path) -> Result<OsString> {
+    let layer = folder.join("libverve-mpi.so");
+    link_library("libverve_mpi.so", &layer)?;
+    let libraries: Vec<_> = env::var_os("LD_PRELOAD").into_iter().chain([layer.into()]).collect();
+    Ok(libraries.join(OsStr::new(":")))
+}
+
 fn steer_mpich(command: &mut Command, crowded: bool) {
     command.args(["-launcher", "fork", "-hosts", "localhost"]);
     command.env("MPIR_CVAR_CH4_NETMOD", "ofi");
     // Otherwise messages within a node take MPICH's own shared memory.
     command.env("MPIR_CVAR_NOLOCAL", "1");
-    // One-sided calls then travel as messages, and sends do not wait for delivery.
-    command.env("MPIR_CVAR_CH4_OFI_ENABLE_RMA", "0");
     if crowded {
         suggest(command, "MPIR_CVAR_ENABLE_HEAVY_YIELD", "1");
     }
 }
 
-fn steer_open_mpi(
-    command: &mut Command,
-    flavor: Flavor,
-    ranks: usize,
-    crowded: bool,
-    folder: &Path,
-) {
-    command.args([
-        "--allow-run-as-root",
-        "--bind-to",
-        "none",
-        "--host",
-        &format!("localhost:{ranks}"),
-    ]);
+fn steer_open_mpi(command: &mut Command, ranks: usize, crowded: bool, folder: &Path) {
+    command.args(["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]);
+    command.args(["--host", &format!("localhost:{ranks}")]);
     command.env("OMPI_MCA_pml", "cm").env("OMPI_MCA_mtl", "ofi");
     command.env("OMPI_MCA_mtl_ofi_provider_include", "verve");
     if crowded {
         suggest(command, "OMPI_MCA_mpi_yield_when_idle", "1");
     }
 
-    // The provider has no remote memory, so windows use Open MPI's own shared memory.
-    let shared_memory = if flavor == Flavor::OpenMpi4 { "vader" } else { "sm" };
-    suggest(command, "OMPI_MCA_osc", "sm,rdma");
-    suggest(command, "OMPI_MCA_btl", &format!("self,{shared_memory}"));
-
-    // What Open MPI would leave in /tmp and /dev/shm if killed goes where it is swept up.
+    // What Open MPI would leave in /tmp if killed goes where it is swept up.
     command.env("OMPI_MCA_orte_tmpdir_base", folder).env("PRTE_MCA_prte_tmpdir_base", folder);
     command.env("OMPI_MCA_shmem", "mmap");
-    command.env(format!("OMPI_MCA_btl_{shared_memory}_backing_directory"), folder);
+}
 
-    if flavor == Flavor::OpenMpi4 {
-        command.env("OMPI_MCA_oob_tcp_if_include", "lo");
-        // In this release, `rdma` crashes on atomics in the windows that `sm` can serve.
-        suggest(command, "OMPI_MCA_osc_rdma_priority", "50");
-    }
+/// One-sided calls take a transport of their own. On one node, Open MPI's shared memory serves
+/// them without a second endpoint to poll.
+fn steer_open_mpi_windows(command: &mut Command, flavor: Flavor, has_cards: bool, folder: &Path) {
+    let shared_memory = if flavor == Flavor::OpenMpi4 { "vader" } else { "sm" };
+    let transport = if has_cards { "ofi" } else { shared_memory };
+    // The layer falls back on `pt2pt` for dynamic windows.
+    let needs_pt2pt = flavor == Flavor::OpenMpi4 && has_cards;
+    suggest(command, "OMPI_MCA_osc", if needs_pt2pt { "sm,rdma,pt2pt" } else { "sm,rdma" });
+    suggest(command, "OMPI_MCA_btl", &format!("self,{transport}"));
+    command.env("OMPI_MCA_btl_ofi_provider_include", "verve");
+    command.env(format!("OMPI_MCA_btl_{shared_memory}_backing_directory"), folder);
+    // In Open MPI 4.1, `rdma` crashes on atomics in the windows that `sm` can serve.
+    suggest(command, "OMPI_MCA_osc_rdma_priority", "50");
 }
 
 /// Sets a variable unless the user has.

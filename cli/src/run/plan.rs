@@ -48,17 +48,21 @@ pub struct Plan {
 
 impl Plan {
     pub fn command(&self, rank: usize) -> Command {
-        let node = self.placement[rank];
         let mut command = Command::new(&self.program.path);
         command.arg0(&self.program.words[0]).args(&self.program.words[1..]);
         command.env(Config::RANK[0], rank.to_string());
+        self.place(&mut command, self.placement[rank]);
+        command
+    }
+
+    /// Puts the command's process, and those that inherit its environment, on `node`.
+    pub fn place(&self, command: &mut Command, node: u16) {
         command.env(Config::NODE, node.to_string());
         command.env(Config::ACCOUNT, &self.account);
         match self.services.get(usize::from(node)) {
             Some(service) => command.env(Config::SERVICE, service),
             None => command.env_remove(Config::SERVICE),
         };
-        command
     }
 }
 

@@ -4,7 +4,6 @@
 //! which would read `:` and some options as its own. It also tells the launcher which rank failed
 //! first and how, which `mpiexec` does not do reliably.
 
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -21,12 +20,13 @@ use super::process::{self, Failure};
 
 const PLAN: &str = "plan.json";
 const FAILURE: &str = "failure.json";
-/// The name of the library in the run's folder that ranks preload, if there is one.
-pub const LAYER: &str = "libverve-mpi.so";
+const PLACEMENT: &str = "placement";
 
 /// Leaves the plan in the run's folder, and returns the command that carries out a rank's part.
 pub fn prepare(plan: &Plan, folder: &Path) -> io::Result<[PathBuf; 3]> {
     fs::write(folder.join(PLAN), serde_json::to_vec(plan)?)?;
+    let nodes: Vec<_> = plan.placement.iter().map(u16::to_string).collect();
+    fs::write(folder.join(PLACEMENT), nodes.join(","))?;
     let verve = folder.join("verve");
     symlink(env::current_exe()?, &verve)?;
     Ok([verve, "rank".into(), folder.into()])
@@ -41,8 +41,16 @@ pub fn main(folder: &Path) -> Result<ExitCode> {
     let rank = own_rank().filter(|&rank| rank < plan.placement.len());
     let rank = rank.context("mpiexec gave this process no rank of the job")?;
     let mut command = plan.command(rank);
-    if folder.join(LAYER).exists() {
-        command.env("LD_PRELOAD", preloading(&folder.join(LAYER)));
+    if !plan.services.is_empty() {
+        // Open MPI names a window's file after the machine, which simulated nodes share.
+        let windows = folder.join(format!("windows-{}", plan.placement[rank]));
+        fs::create_dir_all(&windows)?;
+        command.env("OMPI_MCA_osc_rdma_backing_directory", &windows);
+        command.env("OMPI_MCA_osc_sm_backing_directory", &windows);
+    }
+    if let Ok(job) = env::var("PMIX_NAMESPACE") {
+        // The MPI layer looks for a job's placement under its name. Any one rank can put it there.
+        let _ = symlink(PLACEMENT, folder.join(format!("{PLACEMENT}-{job}")));
     }
 
     // `mpiexec` signals the whole process group, so the program gets these by itself.
@@ -67,12 +75,4 @@ pub fn main(folder: &Path) -> Result<ExitCode> {
 
 fn own_rank() -> Option<usize> {
     super::mpi::RANK_VARIABLES.into_iter().find_map(|name| env::var(name).ok())?.parse().ok()
-}
-
-/// The user's own libraries come first, so that a profiler sees each call as the program made it.
-fn preloading(layer: &Path) -> OsString {
-    match env::var_os("LD_PRELOAD") {
-        Some(theirs) => [&theirs, layer.as_os_str()].join(":".as_ref()),
-        None => layer.into(),
-    }
 }

@@ -6,8 +6,8 @@ use std::ffi::c_int;
 use std::ptr;
 
 use crate::mpi::{self, Family, Handle, Result, Slot, mpich};
-use crate::nodes;
 use crate::shared_window::SharedWindow;
+use crate::{dynamic_window, nodes};
 
 /// Exports each function under both of MPI's names, since Fortran bindings and profilers call the
 /// second.
@@ -73,6 +73,10 @@ export! {
         };
         (*size, *unit, *base) = describe(&shared, window, rank)?;
         Ok(())
+    }
+
+    fn "Win_create_dynamic"(info: Handle, comm: Handle, window: Slot) {
+        dynamic_window::create(info, comm, window)
     }
 
     fn "Win_get_attr"(window: Handle, key: c_int, value: &mut usize, found: &mut c_int) {

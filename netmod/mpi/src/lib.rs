@@ -6,7 +6,9 @@
 //! itself, and then refuses to share memory between ranks.
 
 mod anonymous;
+mod dynamic_window;
 mod exports;
+mod locality;
 mod mpi;
 mod nodes;
 mod shared_window;

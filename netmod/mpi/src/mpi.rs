@@ -44,13 +44,6 @@ impl Handle {
             Family::Mpich => self.0 as u32 as usize,
         }
     }
-
-    pub fn is_open_mpi_null_comm(self) -> bool {
-        let name = c"ompi_mpi_comm_null";
-        // SAFETY: this only looks a name up. A program that uses the object holds the live copy.
-        let copy = unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) };
-        self.0 == NonNull::new(copy).unwrap_or_else(|| LIBRARY.find(name)).addr().get()
-    }
 }
 
 /// The program's variable for a handle. Its size depends on the MPI, so only MPI writes it.
@@ -130,7 +123,7 @@ macro_rules! functions {
         $visible fn $name($($argument: $type),*) -> Result {
             type Function = unsafe extern "C" fn($($type),*) -> c_int;
             static FUNCTION: LazyLock<Function> = LazyLock::new(|| {
-                // SAFETY: the signature is the one that the MPI standard gives this symbol.
+                // SAFETY: the signature is the one that MPI's headers give this symbol.
                 unsafe { mem::transmute(LIBRARY.find($symbol)) }
             });
             // SAFETY: see the macro's description.
@@ -144,7 +137,6 @@ macro_rules! functions {
 
 functions! {
     pub fn comm_call_errhandler(comm: Handle, code: c_int) = c"PMPI_Comm_call_errhandler";
-    pub fn comm_free(comm: Slot) = c"PMPI_Comm_free";
     pub fn comm_rank(comm: Handle, rank: &mut c_int) = c"PMPI_Comm_rank";
     pub fn comm_split(comm: Handle, color: c_int, key: c_int, part: Slot) = c"PMPI_Comm_split";
     pub fn comm_split_type(comm: Handle, kind: c_int, key: c_int, info: Handle, part: Slot)
@@ -157,6 +149,7 @@ functions! {
     pub fn win_create_c(
         base: usize, size: isize, unit: isize, info: Handle, comm: Handle, window: Slot
     ) = c"PMPI_Win_create_c";
+    pub fn win_create_dynamic(info: Handle, comm: Handle, window: Slot) = c"PMPI_Win_create_dynamic";
     pub fn win_free(window: Slot) = c"PMPI_Win_free";
     pub fn win_get_attr(window: Handle, key: c_int, value: &mut usize, found: &mut c_int)
         = c"PMPI_Win_get_attr";
@@ -167,6 +160,10 @@ functions! {
         window: Handle, rank: c_int, size: &mut isize, unit: &mut isize, base: &mut usize
     ) = c"PMPI_Win_shared_query_c";
     pub fn win_sync(window: Handle) = c"PMPI_Win_sync";
+
+    pub fn find_setting(name: *const c_char, index: &mut c_int) = c"mca_base_var_find_by_name";
+    pub fn locate_setting(index: c_int, storage: &mut *mut c_int, source: usize, file: usize)
+        = c"mca_base_var_get_value";
 
     fn comm_size(comm: Handle, size: &mut c_int) = c"PMPI_Comm_size";
     fn allgather(

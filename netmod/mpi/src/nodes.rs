@@ -7,24 +7,13 @@ use crate::mpi::{self, Family, Handle, Result, Slot, UNDEFINED, mpich};
 
 pub fn split(comm: Handle, kind: c_int, key: c_int, info: Handle, part: Slot) -> Result {
     match mpi::family() {
-        Family::OpenMpi => split_further(comm, kind, key, info, part),
+        Family::OpenMpi => mpi::comm_split_type(comm, kind, key, info, part),
         Family::Mpich => split_afresh(comm, kind, key, info, part),
     }
 }
 
-fn this_node() -> c_int {
+pub fn this_node() -> c_int {
     env::var("VERVE_NODE").ok().and_then(|node| node.parse().ok()).unwrap_or(0)
-}
-
-/// Open MPI's answer is right for the machine, so it only needs dividing between the nodes.
-fn split_further(comm: Handle, kind: c_int, key: c_int, info: Handle, part: Slot) -> Result {
-    mpi::comm_split_type(comm, kind, key, info, part)?;
-    let mut whole = part.handle();
-    if whole.is_open_mpi_null_comm() {
-        return Ok(());
-    }
-    mpi::comm_split(whole, this_node(), key, part)?;
-    mpi::comm_free(Slot::of(&mut whole))
 }
 
 /// A rank that declines cannot know what the others ask for, so all ranks make both splits and

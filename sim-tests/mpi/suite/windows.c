@@ -161,27 +161,22 @@ static void one_rank_wins_a_compare_and_swap(void) {
     MPI_Win_free(&window);
 }
 
-static void an_exclusive_lock_guards_a_dynamic_window(void) {
+static void an_exclusive_lock_guards_a_read_and_write(void) {
     long counter = 0, seen;
-    MPI_Aint address;
     MPI_Win window;
-    MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &window);
-    MPI_Win_attach(window, &counter, sizeof counter);
-    MPI_Get_address(&counter, &address);
-    MPI_Bcast(&address, 1, MPI_AINT, 0, WORLD);
+    MPI_Win_create(&counter, sizeof counter, 1, MPI_INFO_NULL, WORLD, &window);
 
     MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window);
-    MPI_Get(&seen, 1, MPI_LONG, 0, address, 1, MPI_LONG, window);
+    MPI_Get(&seen, 1, MPI_LONG, 0, 0, 1, MPI_LONG, window);
     MPI_Win_flush(0, window);
     seen++;
-    MPI_Put(&seen, 1, MPI_LONG, 0, address, 1, MPI_LONG, window);
+    MPI_Put(&seen, 1, MPI_LONG, 0, 0, 1, MPI_LONG, window);
     MPI_Win_unlock(0, window);
     MPI_Barrier(WORLD);
 
     MPI_Win_lock(MPI_LOCK_SHARED, rank, 0, window);
     CHECK(counter == (rank == 0 ? ranks : 0));
     MPI_Win_unlock(rank, window);
-    MPI_Win_detach(window, &counter);
     MPI_Win_free(&window);
 }
 
@@ -194,6 +189,6 @@ const struct test_case window_cases[] = {
     CASE(put_and_get_reach_a_created_window),
     CASE(fetch_and_add_hands_out_each_ticket_once),
     CASE(one_rank_wins_a_compare_and_swap),
-    CASE(an_exclusive_lock_guards_a_dynamic_window),
+    CASE(an_exclusive_lock_guards_a_read_and_write),
     {0},
 };

@@ -14,6 +14,7 @@ fn bad_command_lines_are_refused_by_name() {
         ("-n 63 true", 1, "too many ranks"),
         ("-n 125 --nodes 2 true", 1, "too many ranks"),
         ("-n 18446744073709551615 true", 1, "too many ranks"),
+        ("-n 63 --nodes 2 --mpiexec mpiexec.openmpi true", 1, "too many ranks"),
         ("-n 0 true", 1, "too few ranks"),
         ("-n 2 --nodes 3 true", 1, "too few ranks"),
         ("-n -1 true", 2, "invalid value '-1'"),

@@ -1,0 +1,95 @@
+//! The tests of MPICH and of mpi4py, which `scripts/install suites` provides.
+
+use std::fs;
+use std::process::Command;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use crate::mpi::tools;
+use crate::{Fabric, Mpi, Run};
+
+const PATIENCE: Duration = Duration::from_secs(1800);
+
+/// One line of a list of MPICH's tests: a program, how many ranks it takes, and options.
+#[derive(Clone)]
+pub struct MpichTest {
+    folder: &'static str,
+    words: Vec<String>,
+}
+
+impl MpichTest {
+    /// The tests in `list`, which is `testlist` or `testlist.dtp`, of the folders `pt2pt` and `rma`.
+    pub fn all(list: &str) -> Vec<Self> {
+        let mut tests = Vec::new();
+        for folder in ["pt2pt", "rma"] {
+            let text = fs::read_to_string(tools().join("mpich-tests").join(folder).join(list));
+            for line in text.expect("`scripts/install suites` provides MPICH's tests").lines() {
+                let words = line.split_whitespace().take_while(|word| !word.starts_with('#'));
+                let words: Vec<_> = words.map(str::to_owned).collect();
+                tests.extend((!words.is_empty()).then_some(Self { folder, words }));
+            }
+        }
+        tests
+    }
+
+    /// Its folder and program, such as `rma/fetch_and_op_int`.
+    pub fn program(&self) -> String {
+        format!("{}/{}", self.folder, self.words[0])
+    }
+
+    /// The whole line, after the folder.
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.folder, self.words.join(" "))
+    }
+
+    /// The values of one kind of option, such as `arg`.
+    pub fn options(&self, kind: &str) -> impl Iterator<Item = &str> {
+        self.words.iter().filter_map(move |word| word.strip_prefix(kind)?.strip_prefix('='))
+    }
+
+    /// Runs it across the fabric, or on one node if it has one rank.
+    pub fn run(&self, fabric: Fabric) {
+        let ranks = self.words[1].parse().unwrap();
+        let mut run = Run::new(ranks, if ranks == 1 { Fabric::SharedMemory } else { fabric });
+        for (name, value) in self.options("env").filter_map(|setting| setting.split_once('=')) {
+            run = run.env(name, value);
+        }
+        self.build();
+        let run =
+            run.arg(tools().join("mpich-tests").join(self.program())).args(self.options("arg"));
+        let run = run.patience(PATIENCE).finish();
+        assert!(run.status.success() && run.stdout.contains(" No Errors"), "{run}");
+        assert!(ranks == 1 || run.stats().nic_messages > 0, "{run}");
+    }
+
+    fn build(&self) {
+        static TURN: Mutex<()> = Mutex::new(());
+        let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut make = Command::new("make");
+        make.current_dir(tools().join("mpich-tests").join(self.folder)).arg(&self.words[0]);
+        let made = make.env("MPICH_CC", "gcc").env_remove("MAKEFLAGS").output().unwrap();
+        assert!(made.status.success(), "{}", String::from_utf8_lossy(&made.stderr));
+    }
+}
+
+/// The modules of mpi4py's tests, such as `test_rma`.
+pub fn mpi4py_modules() -> Vec<String> {
+    let files = fs::read_dir(tools().join("mpi4py/test"));
+    let files = files.expect("`scripts/install suites` provides mpi4py's tests").flatten();
+    let names =
+        files.filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".py")?.to_owned()));
+    let mut modules: Vec<_> = names.filter(|name| name.starts_with("test_")).collect();
+    modules.sort();
+    modules
+}
+
+/// Runs one of those modules on two ranks, but for the tests whose names hold one of `excluded`.
+pub fn mpi4py(mpi: Mpi, fabric: Fabric, module: &str, excluded: &[&str]) {
+    let (mpiexec, folder) = (mpi.tool("mpiexec"), tools().join("mpi4py"));
+    let library = mpiexec.ancestors().nth(2).unwrap().join("lib/libmpi.so");
+    let run = Run::new(2, fabric).env("MPI4PY_LIBMPI", library).arg("--mpiexec").arg(mpiexec);
+    let run = run.arg(folder.join("bin/python")).arg(folder.join("test/main.py"));
+    let run = run.args(["--quiet", "--failfast", module]);
+    let run = run.args(excluded.iter().flat_map(|name| ["-x", name])).patience(PATIENCE).finish();
+    assert!(run.status.success() && run.stderr.matches("OK").count() >= 2, "{run}");
+}
