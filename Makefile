@@ -24,8 +24,8 @@ test-vfio:
 test-suites:
 	scripts/install test
 	cargo fetch --locked
-	scripts/isolated cargo test --locked --release --package sim-tests --test suites
 	VERVE_DEEP=1 cargo test --locked --release --package sim-tests --test engine pairing
+	scripts/isolated cargo test --locked --release --package sim-tests --test suites --test mpi_suites
 
 bench: build
 	scripts/install mpi
