@@ -50,4 +50,9 @@ remote/atomic_unit.sv
 remote/regions.sv
 remote/responder.sv
 remote/tickets.sv
+match/fetcher.sv
+match/matcher.sv
+match/places.sv
+match/purger.sv
+match/receive_table.sv
 verve_card.sv

@@ -77,7 +77,7 @@ module verve_card
   ctx_set_t enabled, drained;
   ctx_event_t opened;
   logic access_room, access_pending;
-  logic [31:0] card_value, counter_value, interrupt_value, command_value, queue_value;
+  logic [31:0] card_value, counter_value, interrupt_value, command_value, queue_value, match_value;
 
   // DMA.
   dma_word_t reads[READERS], completion, atomic_write;
@@ -112,6 +112,17 @@ module verve_card
   ctx_set_t on_duty;
   logic tickets_open, heartbeat, duty_valid, discharge_valid, discharge_ready;
 
+  // Tag matching.
+  arrival_t arrival;
+  offer_t offer;
+  outcome_t outcome;
+  order_t order;
+  ending_t order_ending;
+  own_get_t own_get;
+  get_news_t get_news;
+  ctx_set_t holding_receives;
+  logic outcome_valid, outcome_taken, order_ending_ready, own_get_taken;
+
   // Frames.
   outgoing_beat_t outgoing;
   incoming_beat_t incoming;
@@ -131,9 +142,10 @@ module verve_card
 
   // Counting, and rest.
   tally_t dma_tally, interrupt_tally, command_tally, transmit_tally, builder_tally, parser_tally, receive_tally;
+  tally_t match_tally;
   length_t bytes_delivered, bytes_placed;
   logic reset_busy, bar_busy, dma_busy, interrupt_busy, command_busy, transmit_busy, builder_busy, link_busy;
-  logic responder_busy, receive_busy, ringing;
+  logic responder_busy, receive_busy, match_busy, ringing;
 
   // ---- The host's side ----
 
@@ -150,7 +162,7 @@ module verve_card
       .enabled_i(enabled),
       .drained_i(drained),
       .access_o(access),
-      .value_i(card_value | counter_value | interrupt_value | command_value | queue_value),
+      .value_i(card_value | counter_value | interrupt_value | command_value | queue_value | match_value),
       .room_i(access_room),
       .pending_i(access_pending),
       .piece_o(piece),
@@ -223,7 +235,7 @@ module verve_card
       .drained_o(drained),
       .opened_o(opened),
       .delivery_fence_i(delivery_fence),
-      .on_duty_i(on_duty),
+      .on_duty_i(on_duty | holding_receives),
       .read_o(reads[COMMAND_READER]),
       .read_ready_i(reads_ready[COMMAND_READER]),
       .answer_i(dma_answer),
@@ -236,6 +248,12 @@ module verve_card
       .response_answer_o(response_answer),
       .heartbeat_i(heartbeat),
       .tickets_open_o(tickets_open),
+      .order_o(order),
+      .order_ending_i(order_ending),
+      .order_ending_ready_o(order_ending_ready),
+      .get_i(own_get),
+      .get_taken_o(own_get_taken),
+      .get_news_o(get_news),
       .submission_o(command),
       .admission_i(command_admission),
       .descriptor_lookup_i(descriptor_lookup),
@@ -412,6 +430,11 @@ module verve_card
       .write_valid_o(delivery_valid),
       .write_ready_i(delivery_ready),
       .fence_o(delivery_fence),
+      .arrival_o(arrival),
+      .offer_o(offer),
+      .outcome_i(outcome),
+      .outcome_valid_i(outcome_valid),
+      .outcome_taken_o(outcome_taken),
       .response_o(response),
       .response_answer_i(response_answer),
       .duty_o(duty),
@@ -425,6 +448,30 @@ module verve_card
       .bytes_delivered_o(bytes_delivered),
       .bytes_placed_o(bytes_placed),
       .busy_o(receive_busy)
+  );
+
+  matcher matcher (
+      .clk_i,
+      .rst_i(rst),
+      .access_i(access),
+      .value_o(match_value),
+      .incarnation_i(settings.incarnation),
+      .enabled_i(enabled),
+      .opened_i(opened),
+      .holding_o(holding_receives),
+      .arrival_i(arrival),
+      .offer_i(offer),
+      .outcome_o(outcome),
+      .outcome_valid_o(outcome_valid),
+      .outcome_taken_i(outcome_taken),
+      .order_i(order),
+      .ending_o(order_ending),
+      .ending_ready_i(order_ending_ready),
+      .get_o(own_get),
+      .get_taken_i(own_get_taken),
+      .get_news_i(get_news),
+      .tally_o(match_tally),
+      .busy_o(match_busy)
   );
 
   // ---- The card as a whole ----
@@ -451,7 +498,8 @@ module verve_card
       .rst_i(rst),
       .access_i(access),
       .value_o(counter_value),
-      .tally_i(dma_tally | interrupt_tally | command_tally | transmit_tally | builder_tally | parser_tally | receive_tally),
+      .tally_i(dma_tally | interrupt_tally | command_tally | transmit_tally | builder_tally | parser_tally | receive_tally
+          | match_tally),
       .bytes_delivered_i(bytes_delivered),
       .bytes_placed_i(bytes_placed)
   );
@@ -461,7 +509,7 @@ module verve_card
       .pcie_config_i,
       .woken_i(rst_i || function_reset_i || bar_request_valid_i || dma_completion_valid_i || eth_rx_valid_i || ringing),
       .busy_i(reset_busy || bar_busy || dma_busy || interrupt_busy || command_busy || transmit_busy || builder_busy
-          || link_busy || responder_busy || receive_busy),
+          || link_busy || responder_busy || receive_busy || match_busy),
       .idle_o
   );
 endmodule

@@ -83,6 +83,7 @@ package verve_pkg;
     CONTEXT_WINDOW_HIGH,
     CONTEXT_STATE,
     CONTEXT_COMMANDS,
+    CONTEXT_PLACES,
     QUEUE_PROGRESS,
     PEER_IP,
     PEER_MAC_LOW,
@@ -97,6 +98,8 @@ package verve_pkg;
     COMMAND_RING,
     COMPLETION_RING,
     REGION_COUNTS,
+    USUAL_MASK_LOW,
+    USUAL_MASK_HIGH,
     QUEUE_SETUP,
     QUEUE_FREED
   } register_e;
@@ -202,13 +205,14 @@ package verve_pkg;
 
   // Tells a ticket's present use from its others.
   typedef struct packed {
+    logic own;  // The card has issued the get by itself.
     logic [25:0] serial;
     logic [$clog2(TICKETS)-1:0] ticket;
   } claim_t;
 
   // What the responder needs to know when a reply is settled.
   typedef struct packed {
-    logic [12:0] unused;
+    logic [13:0] unused;
     logic last;  // Of its duty.
     logic in_region;  // The duty is no flush.
     logic counted;
@@ -218,7 +222,7 @@ package verve_pkg;
 
   // Comes back when an entry is settled: a `claim_t` for a get or an atomic, a `receipt_t` for a
   // response, and otherwise the command's token.
-  typedef logic [31:0] note_t;
+  typedef logic [32:0] note_t;
 
   // What the card needs of a command or a reply to send and settle it.
   typedef struct packed {
@@ -270,7 +274,8 @@ package verve_pkg;
   typedef enum logic [2:0] {
     ENDS_COMMAND,
     ENDS_REQUEST,  // A get or an atomic is settled. It completes here only if it failed.
-    ENDS_TICKET,   // A get or an atomic completes. It has no entry.
+    ENDS_TICKET,   // A get or an atomic completes. In place of an entry it has its ticket's number.
+    ENDS_ORDER,    // A post or a cancel, which has no entry.
     ENDS_REPLY,
     ENDS_CONTEXT   // Stands for no command. It tells a drain when all before it have been written.
   } ending_kind_e;
@@ -288,9 +293,10 @@ package verve_pkg;
     return status != STATUS_EMPTY && !status[3];
   endfunction
 
-  // A command that has left the pool.
+  // A command that needs nothing more of the card.
   typedef struct packed {
-    logic valid;
+    logic valid;  // It came from the context's ring.
+    logic frees;  // It had an entry.
     ctx_t ctx;
     entry_t entry;
   } settled_t;
@@ -398,6 +404,7 @@ package verve_pkg;
     target_t target;  // The start of the body, read as if it were about remote memory.
     extent_t extent;
     logic [63:0] setup;
+    offer_terms_t terms;  // An offer has its tag in place of `extent`, and its target in place of `setup`.
   } packet_t;
 
   function automatic connection_t connection_of(transport_header_t header);
@@ -454,6 +461,7 @@ package verve_pkg;
     logic lands;  // Otherwise it is dropped.
     packet_kind_e kind;
     logic counted;
+    logic is_matched;  // The matcher has an outcome for it.
     lines_t stored;
     ctx_t ctx;
     region_t region;
@@ -497,6 +505,7 @@ package verve_pkg;
 
   // A ticket, as its command opened it.
   typedef struct packed {
+    logic own;
     logic stores;
     node_t node;
     logic [25:0] serial;
@@ -552,6 +561,126 @@ package verve_pkg;
     ctx_t ctx;
     region_t region;
   } discharge_t;
+
+  // ---- Tag matching ----
+
+  typedef logic [63:0] tag_t;
+  typedef logic [11:0] bucket_t;
+  typedef logic [$clog2(CARD_TICKETS)-1:0] berth_t;
+
+  // How many posts there had been before a receive's. At full rate it lasts for years.
+  typedef logic [53:0] age_t;
+
+  typedef struct packed {
+    node_t node;
+    ctx_t  ctx;
+  } sender_t;
+
+  // An accepted message that is for matching.
+  typedef struct packed {
+    logic valid;
+    logic offers;  // It is an offer of at least one byte.
+    ctx_t ctx;
+    sender_t source;
+    tag_t tag;
+  } arrival_t;
+
+  typedef struct packed {
+    target_t target;
+    offer_terms_t terms;
+  } offer_t;
+
+  // What its slot says of it.
+  typedef struct packed {
+    slot_kind_e  kind;
+    logic [15:0] receive;
+  } outcome_t;
+
+  typedef struct packed {
+    logic [31:0] bytes;
+    logic [OFFSET_BITS-1:0] offset;
+  } landing_place_t;
+
+  // What a post or a cancel has that a message has not.
+  typedef struct packed {
+    logic follows;
+    logic any_source;
+    logic [15:0] token;
+    logic [15:0] name;
+    logic [UNEXPECTED_BITS-1:0] seen;
+    tag_t ignore;
+    landing_place_t landing;
+  } order_terms_t;
+
+  // A post or a cancel.
+  typedef struct packed {
+    logic valid;
+    logic cancels;
+    ctx_t ctx;
+    sender_t source;
+    tag_t tag;
+    order_terms_t terms;
+  } order_t;
+
+  typedef struct packed {
+    logic any_source;
+    ctx_t ctx;
+    sender_t source;
+    logic [15:0] name;
+    age_t age;
+    landing_place_t landing;
+    tag_t ignore;
+    tag_t tag;
+  } receive_t;
+
+  typedef enum logic [1:0] {
+    SEARCH_MESSAGE,
+    SEARCH_POST,
+    SEARCH_CANCEL,
+    SEARCH_PURGE  // Takes any one receive of the context from the chain.
+  } search_kind_e;
+
+  // One visit to the table of receives.
+  typedef struct packed {
+    logic valid;
+    search_kind_e kind;
+    logic wild;  // It is about the context's wild receives, and not about its bucket.
+    logic offers;
+    bucket_t bucket;
+    ctx_t ctx;
+    sender_t source;
+    tag_t tag;
+    order_terms_t order;
+  } search_t;
+
+  // How a search has ended. A receive that it has found is no longer in the table.
+  typedef struct packed {
+    logic valid;
+    search_kind_e kind;
+    logic found;
+    logic wild;
+    logic offers;
+    logic fetches;
+    status_e status;  // Of a post or a cancel.
+    ctx_t ctx;
+    sender_t source;
+    logic [15:0] token;
+  } finding_t;
+
+  // A command that the card gives itself. It stays until it is taken.
+  typedef struct packed {
+    logic  valid;
+    ctx_t  ctx;
+    line_t line;
+  } own_get_t;
+
+  typedef struct packed {
+    logic   valid;
+    logic   settled;
+    logic   closed;   // Its ticket.
+    logic   refused;
+    berth_t berth;
+  } get_news_t;
 
   // ---- Arithmetic ----
 

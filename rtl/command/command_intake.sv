@@ -1,4 +1,5 @@
-// Takes pushed and fetched commands, one a cycle, and checks them. Pushes cannot wait, so they go first.
+// Takes pushed and fetched commands, one a cycle, and checks them. Pushes cannot wait, so they go first,
+// and then the card's own gets. Posts and cancels go to the matcher, and the rest to the pool.
 //
 // A context whose ring could not be read is faulted: neither those commands nor any later are taken.
 module command_intake
@@ -20,6 +21,9 @@ module command_intake
     input line_t      push_line_i,
     input logic       push_taken_i,
 
+    input  own_get_t get_i,
+    output logic     get_taken_o,
+
     input  read_result_t fetch_i,
     input  logic         fetch_valid_i,
     output logic         fetch_ready_o,
@@ -28,19 +32,22 @@ module command_intake
     output ctx_event_t   flushed_o,
 
     output logic        near_o,       // A command may be taken in this cycle.
-    output ctx_event_t  taken_o,
+    output ctx_event_t  taken_o,      // From a ring.
+    output ctx_event_t  pooled_o,
     output descriptor_t descriptor_o,
     output body_t       body_o,
     output node_t       node_o,
     output logic        discarded_o,
 
     output ticket_opening_t ticket_o,
+    output order_t          order_o,
 
     output tally_t tally_o
 );
   typedef struct packed {
     logic valid;
     logic pushed;
+    logic own;
     logic failed;
     ctx_t ctx;
   } origin_t;
@@ -55,7 +62,8 @@ module command_intake
   logic fetched_moves, flush, last_line;
 
   // An opening context needs the ring's tables in the cycle in which a command would be counted.
-  assign fetched_moves = !push_i.valid && !opened_i.valid;
+  assign fetched_moves = !push_i.valid && !get_i.valid && !opened_i.valid;
+  assign get_taken_o = get_i.valid && !push_i.valid;
   assign flush = fetch_valid_i && fetch_i.lines == 0;
   assign next_o = fetch_valid_i && !flush && (!fetched_q.valid || fetched_moves);
   assign last_line = lines_taken_q[3:0] + 1'b1 == fetch_i.lines[3:0];
@@ -66,14 +74,17 @@ module command_intake
 
     if (fetched_moves) fetched_q.valid <= 1'b0;
     if (next_o) begin
-      fetched_q <= '{valid: 1'b1, pushed: 1'b0, failed: fetch_i.failed, ctx: fetch_i.ctx};
+      fetched_q <= '{valid: 1'b1, pushed: 1'b0, own: 1'b0, failed: fetch_i.failed, ctx: fetch_i.ctx};
       lines_taken_q <= last_line ? '0 : lines_taken_q + 1'b1;
     end
 
     arrived_q.valid <= 1'b0;
     if (push_i.valid) begin
-      arrived_q <= '{valid: 1'b1, pushed: 1'b1, failed: 1'b0, ctx: push_i.ctx};
+      arrived_q <= '{valid: 1'b1, pushed: 1'b1, own: 1'b0, failed: 1'b0, ctx: push_i.ctx};
       line_q <= push_line_i;
+    end else if (get_i.valid) begin
+      arrived_q <= '{valid: 1'b1, pushed: 1'b0, own: 1'b1, failed: 1'b0, ctx: get_i.ctx};
+      line_q <= get_i.line;
     end else if (fetched_q.valid && fetched_moves) begin
       arrived_q <= fetched_q;
       line_q <= fetched_line_i;
@@ -102,8 +113,9 @@ module command_intake
   assign setup = line_q[8*SETUP_AT+:$bits(setup)];
 
   packet_kind_e kind;
-  logic is_frame, fetches_all, fetches_data, known_node, aligned, is_inline, allowed, sound, wanted;
+  logic is_order, is_frame, fetches_all, fetches_data, known_node, aligned, is_inline, allowed, sound, wanted;
 
+  assign is_order = header.opcode inside {OPCODE_POST, OPCODE_CANCEL};
   assign is_frame = header.opcode == OPCODE_SEND_FRAME;
   assign fetches_all = is_frame || header.opcode == OPCODE_SEND_FETCHED;
   assign fetches_data = header.opcode == OPCODE_PUT_FETCHED;
@@ -132,12 +144,13 @@ module command_intake
     endcase
   end
 
-  assign sound = allowed && body_fits(kind, envelope.length) && (known_node || is_frame);
+  assign sound = allowed && body_fits(kind, envelope.length) && (known_node || is_frame || arrived_q.own);
 
   assign serving_o = enabled_i & ~faulted_q;
   assign wanted = !arrived_q.failed && serving_o[arrived_q.ctx];
   assign near_o = arrived_q.valid;
-  assign taken_o = '{valid: arrived_q.valid && (arrived_q.pushed ? push_taken_i : wanted), ctx: arrived_q.ctx};
+  assign taken_o = '{valid: arrived_q.valid && !arrived_q.own && (arrived_q.pushed ? push_taken_i : wanted), ctx: arrived_q.ctx};
+  assign pooled_o = '{valid: (taken_o.valid && !is_order) || (arrived_q.valid && arrived_q.own), ctx: arrived_q.ctx};
   assign node_o = node_t'(header.node);
   assign body_o = '{envelope: envelope, payload: line_q[0+:8*INLINE_BYTES]};
 
@@ -149,7 +162,8 @@ module command_intake
         length: envelope.length,
         lines: '0,
         source: fetches_data ? offset_t'(local_place.offset) : offset_t'(source.offset),
-        note: sound && uses_ticket(kind) ? claim_t'{serial: extent.serial, ticket: extent.ticket} : note_t'(header.token)
+        note: sound && uses_ticket(kind) ? claim_t'{own: arrived_q.own, serial: extent.serial, ticket: extent.ticket}
+            : note_t'(header.token)
     };
     if (fetches_all) descriptor_o.lines = lines_for(envelope.length);
     if (fetches_data)
@@ -160,10 +174,11 @@ module command_intake
     ticket_o.valid <= 1'b0;
     if (arrived_q.valid) begin
       ticket_o <= '{
-          valid: taken_o.valid && sound && uses_ticket(kind),
+          valid: pooled_o.valid && sound && uses_ticket(kind),
           ctx: arrived_q.ctx,
           number: extent.ticket,
           ticket: '{
+              own: arrived_q.own,
               stores: kind == PACKET_KIND_GET || setup.fetch,
               node: node_o,
               serial: extent.serial,
@@ -175,8 +190,36 @@ module command_intake
     end
   end
 
+  wanted_t sender;
+  landing_t landing;
+
+  assign sender  = line_q[8*WANTED_AT+:$bits(sender)];
+  assign landing = line_q[8*LANDING_AT+:$bits(landing)];
+
   always_ff @(posedge clk_i) begin
-    discarded_o <= arrived_q.valid && !arrived_q.pushed && !wanted;
+    order_o.valid <= 1'b0;
+    if (arrived_q.valid && is_order) begin
+      order_o <= '{
+          valid: taken_o.valid,
+          cancels: header.opcode == OPCODE_CANCEL,
+          ctx: arrived_q.ctx,
+          source: '{node: sender.node, ctx: sender.ctx},
+          tag: line_q[8*TAG_AT+:$bits(tag_t)],
+          terms: '{
+              follows: envelope.follows,
+              any_source: sender.any_source,
+              token: header.token,
+              name: sender.receive,
+              seen: sender.seen,
+              ignore: line_q[8*IGNORE_AT+:$bits(tag_t)],
+              landing: '{bytes: landing.bytes, offset: local_place.offset}
+          }
+      };
+    end
+  end
+
+  always_ff @(posedge clk_i) begin
+    discarded_o <= arrived_q.valid && !arrived_q.own && !arrived_q.pushed && !wanted;
     if (arrived_q.valid && arrived_q.failed) faulted_q[arrived_q.ctx] <= 1'b1;
     if (opened_i.valid) faulted_q[opened_i.ctx] <= 1'b0;
 

@@ -36,6 +36,13 @@ module command_path
     input  logic           heartbeat_i,
     output logic           tickets_open_o,
 
+    output order_t    order_o,
+    input  ending_t   order_ending_i,
+    output logic      order_ending_ready_o,
+    input  own_get_t  get_i,
+    output logic      get_taken_o,
+    output get_news_t get_news_o,
+
     output submission_t submission_o,
     input  admission_t  admission_i,
     input  lookup_t     descriptor_lookup_i,
@@ -47,7 +54,7 @@ module command_path
     output tally_t tally_o,
     output logic   busy_o
 );
-  ctx_event_t push, taken, flush, flushed;
+  ctx_event_t push, taken, pooled, flush, flushed;
   line_t push_line, fetched_line;
   command_header_t push_header;
   ctx_set_t serving;
@@ -166,6 +173,8 @@ module command_path
       .push_i(push),
       .push_line_i(push_line),
       .push_taken_i(push_taken),
+      .get_i,
+      .get_taken_o,
       .fetch_i(fetched),
       .fetch_valid_i(fetched_valid),
       .fetch_ready_o(fetched_ready),
@@ -174,18 +183,20 @@ module command_path
       .flushed_o(flushed),
       .near_o(command_near),
       .taken_o(taken),
+      .pooled_o(pooled),
       .descriptor_o(descriptor),
       .body_o(body),
       .node_o(node),
       .discarded_o(discarded),
       .ticket_o(ticket),
+      .order_o,
       .tally_o(intake_tally)
   );
 
   command_pool pool (
       .clk_i,
       .rst_i,
-      .store_i(taken.valid),
+      .store_i(pooled.valid),
       .entry_i(entry),
       .descriptor_i(descriptor),
       .body_i(body),
@@ -203,7 +214,7 @@ module command_path
   command_scheduler scheduler (
       .clk_i,
       .rst_i,
-      .taken_i(taken),
+      .taken_i(pooled),
       .descriptor_i(descriptor),
       .node_i(node),
       .entry_o(entry),
@@ -238,6 +249,8 @@ module command_path
       .ending_i,
       .ticket_ending_i(ticket_ending),
       .ticket_ending_ready_o(ticket_ending_ready),
+      .order_ending_i,
+      .order_ending_ready_o,
       .last_call_i(last_call),
       .last_call_ready_o(last_call_ready),
       .last_call_passed_o(last_call_passed),
@@ -247,6 +260,7 @@ module command_path
       .write_o(completion_o),
       .write_ready_i(completion_ready_i),
       .settled_o(settled),
+      .get_news_o,
       .tally_o(writer_tally),
       .busy_o(writer_busy)
   );

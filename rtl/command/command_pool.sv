@@ -69,6 +69,6 @@ module command_pool
       .valid_o(),
       .take_i(store_i),
       .number_i(settled_i.entry),
-      .give_i(settled_i.valid)
+      .give_i(settled_i.frees)
   );
 endmodule

@@ -15,6 +15,8 @@ module completion_writer
     input  ending_t    ending_i,
     input  ending_t    ticket_ending_i,
     output logic       ticket_ending_ready_o,  // Says so even if there is none.
+    input  ending_t    order_ending_i,
+    output logic       order_ending_ready_o,
     input  ctx_event_t last_call_i,
     output logic       last_call_ready_o,
     output logic       last_call_passed_o,
@@ -26,9 +28,10 @@ module completion_writer
     output dma_word_t write_o,
     input  logic      write_ready_i,
 
-    output settled_t settled_o,
-    output tally_t   tally_o,
-    output logic     busy_o
+    output settled_t  settled_o,
+    output get_news_t get_news_o,
+    output tally_t    tally_o,
+    output logic      busy_o
 );
   // Room for every entry and every ticket, because deliveries wait for tickets and this waits for them.
   localparam int unsigned ENDINGS = 2 ** $clog2(2 * POOL_ENTRIES + CONTEXTS * TICKETS);
@@ -45,12 +48,14 @@ module completion_writer
 
   assign of_command = ending_i.valid && ending_i.kind != ENDS_REPLY;
   assign ticket_ending_ready_o = !ending_i.valid;
-  assign last_call_ready_o = last_call_i.valid && !ending_i.valid && !ticket_ending_i.valid;
+  assign order_ending_ready_o = !ending_i.valid && !ticket_ending_i.valid;
+  assign last_call_ready_o = last_call_i.valid && order_ending_ready_o && !order_ending_i.valid;
 
   always_ff @(posedge clk_i) begin
     newest_q.valid <= 1'b0;
     if (of_command) newest_q <= ending_i;
     else if (ticket_ending_i.valid && ticket_ending_ready_o) newest_q <= ticket_ending_i;
+    else if (order_ending_i.valid && order_ending_ready_o) newest_q <= order_ending_i;
     else if (last_call_ready_o) {newest_q.valid, newest_q.kind} <= {1'b1, ENDS_CONTEXT};
 
     if (newest_q.valid) queued_q <= queued_q + 1'b1;
@@ -82,8 +87,9 @@ module completion_writer
   index_t indices_q[CONTEXTS];
   ring_setup_t ring_q;
   index_t index;
-  claim_t claim;
-  logic asks_q, writes_q, active, finishes;
+  claim_t claim, oldest_claim;
+  berth_t berth_q;
+  logic own_q, asks_q, writes_q, closed_q, active, finishes;
 
   // An opening context has the write port of the indices here and, a cycle later, of those in `command_rings`.
   assign active = current_q.valid && !asks_q && !opened_i.valid;
@@ -92,6 +98,7 @@ module completion_writer
   assign busy_o = newest_q.valid || start;
 
   assign claim = current_q.note;
+  assign oldest_claim = oldest.note;
   assign failed_request_o = '{
       valid: current_q.valid && asks_q,
       ctx: current_q.ctx,
@@ -111,21 +118,26 @@ module completion_writer
           ctx: current_q.ctx,
           offset: in_bytes(page_offset(ring_q.page)) + (offset_t'(wrapped(index, ring_q.entries_log2)) << $clog2(COMPLETION_BYTES))
       },
-      word: completion_t'{index: index, status: current_q.status, token: current_q.note[15:0], default: '0}
+      word: completion_t'{index: index, status: current_q.status, fetch: own_q, token: current_q.note[15:0], default: '0}
   };
 
   always_ff @(posedge clk_i) begin
     if (finishes) current_q.valid <= 1'b0;
     if (failed_request_answer_i.valid) begin
       asks_q <= 1'b0;
-      writes_q <= failed_request_answer_i.honoured;
+      closed_q <= failed_request_answer_i.honoured;
+      // The card repeats its own get, and the host hears nothing of that.
+      writes_q <= failed_request_answer_i.honoured && !(own_q && current_q.status == STATUS_REFUSED);
       current_q.note <= note_t'(failed_request_answer_i.token);
     end
     if (start) begin
       current_q <= oldest;
       ring_q <= rings_q[oldest.ctx];
       asks_q <= oldest.kind == ENDS_REQUEST && oldest.status != STATUS_ACCEPTED;
-      writes_q <= oldest.kind inside {ENDS_COMMAND, ENDS_TICKET};
+      writes_q <= oldest.kind inside {ENDS_COMMAND, ENDS_TICKET, ENDS_ORDER};
+      closed_q <= oldest.kind == ENDS_TICKET;
+      own_q <= oldest_claim.own && oldest.kind inside {ENDS_REQUEST, ENDS_TICKET};
+      berth_q <= oldest.kind == ENDS_TICKET ? berth_t'(oldest.entry) : berth_t'(oldest_claim.ticket);
     end
 
     if (opened_i.valid || write_ready_i)
@@ -134,14 +146,23 @@ module completion_writer
       rings_q[opened_i.valid ? opened_i.ctx : ctx_t'(access_i.index)] <= opened_i.valid ? '0 : access_i.data;
 
     settled_o <= '{
-        valid: finishes && current_q.kind inside {ENDS_COMMAND, ENDS_REQUEST},
+        valid: finishes && !own_q && current_q.kind inside {ENDS_COMMAND, ENDS_REQUEST, ENDS_ORDER},
+        frees: finishes && current_q.kind inside {ENDS_COMMAND, ENDS_REQUEST},
         ctx: current_q.ctx,
         entry: current_q.entry
+    };
+    get_news_o <= '{
+        valid: finishes && own_q,
+        settled: current_q.kind == ENDS_REQUEST,
+        closed: closed_q,
+        refused: closed_q && current_q.status == STATUS_REFUSED,
+        berth: berth_q
     };
     last_call_passed_o <= finishes && current_q.kind == ENDS_CONTEXT;
 
     tally_o <= '0;
-    tally_o[COUNTER_SENDS_ACCEPTED] <= write_ready_i && current_q.status == STATUS_ACCEPTED;
+    tally_o[COUNTER_FETCHES] <= write_ready_i && own_q && current_q.status == STATUS_ACCEPTED;
+    tally_o[COUNTER_SENDS_ACCEPTED] <= write_ready_i && !own_q && current_q.status == STATUS_ACCEPTED;
     tally_o[COUNTER_BAD_COMMANDS] <= write_ready_i && current_q.status == STATUS_BAD_COMMAND;
 
     if (rst_i) current_q.valid <= 1'b0;

@@ -73,6 +73,7 @@ module bar_decoder
          | `VERVE_ROW(REG_, CONTEXT_WINDOW_HIGH)
          | `VERVE_ROW(REG_, CONTEXT_STATE)
          | `VERVE_ROW(REG_, CONTEXT_COMMANDS)
+         | `VERVE_ROW(REG_, CONTEXT_PLACES)
          | `VERVE_ROW(REG_, QUEUE_PROGRESS)
          | `VERVE_ROW(REG_, PEER_IP)
          | `VERVE_ROW(REG_, PEER_MAC_LOW)
@@ -90,7 +91,9 @@ module bar_decoder
                         | row(place, ARM, BELL_ARM)
                         | row(place, COMMAND_RING, BELL_COMMAND_RING)
                         | row(place, COMPLETION_RING, BELL_COMPLETION_RING)
-                        | row(place, REGION_COUNTS, BELL_REGION_COUNTS);
+                        | row(place, REGION_COUNTS, BELL_REGION_COUNTS)
+                        | row(place, USUAL_MASK_LOW, BELL_USUAL_MASK_LOW)
+                        | row(place, USUAL_MASK_HIGH, BELL_USUAL_MASK_HIGH);
     if (of_queue.name == NO_REGISTER) return '{name: of_context.name, index: 10'(page)};
     return '{name: of_queue.name, index: 10'({page, of_queue.index[$clog2(QUEUES)-1:0]})};
   endfunction

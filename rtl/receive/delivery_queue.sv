@@ -1,5 +1,6 @@
 // Keeps deliveries in order, and turns each into a plan for `delivery_writer`. A response is first
-// shown to its ticket, while the one before it is still being written.
+// shown to its ticket, while the one before it is still being written. A tagged message waits for the
+// matcher.
 module delivery_queue
   import verve_spec_pkg::*;
   import verve_pkg::*;
@@ -14,6 +15,10 @@ module delivery_queue
     input  delivery_t delivery_i,
     input  logic      delivery_valid_i,
     output logic      count_room_o,
+
+    input  outcome_t outcome_i,
+    input  logic     outcome_valid_i,
+    output logic     outcome_taken_o,
 
     output ticket_query_t  response_o,
     input  ticket_answer_t response_answer_i,
@@ -54,12 +59,20 @@ module delivery_queue
   logic [19:0] count_pages_q[CONTEXTS];
   ring_setup_t counts;
   ticket_answer_t ticket_q;
+  slot_mark_t mark;  // Or whatever else the word is.
   logic asks;
 
   assign counts = access_i.data;
   assign asks = delivery.lands && is_response(delivery.kind) && !ticket_q.valid;
-  assign transfer_valid_o = delivery_valid && !asks;
+  assign transfer_valid_o = delivery_valid && !asks && (outcome_valid_i || !delivery.is_matched);
   assign taken = transfer_valid_o && transfer_ready_i;
+
+  assign outcome_taken_o = taken && delivery.is_matched;
+
+  always_comb begin
+    mark = delivery.word;
+    if (delivery.is_matched) {mark.kind, mark.receive} = {outcome_i.kind, outcome_i.receive};
+  end
 
   assign response_o = '{
       valid: delivery_valid && asks,
@@ -87,7 +100,7 @@ module delivery_queue
             node: delivery.node,
             sender: delivery.sender
         },
-        word: delivery.word
+        word: mark
     };
 
     case (delivery.kind)

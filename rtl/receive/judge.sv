@@ -27,6 +27,8 @@ module judge
     output logic       discharge_ready_o,
     output ctx_set_t   on_duty_o,
 
+    output arrival_t arrival_o,
+
     output delivery_t delivery_o,
     output logic      delivery_valid_o,
     input  logic      count_room_i,      // For deliveries that have no frame.
@@ -182,6 +184,27 @@ module judge
 
   // ---- The delivery ----
 
+  logic is_tagged_q, offers_q;
+
+  always_ff @(posedge clk_i) begin
+    if (near_i.valid) begin
+      offers_q <= near_i.envelope.treatment == TREATMENT_OFFER && near_i.terms.bytes != 0;
+      case (near_i.envelope.treatment)
+        TREATMENT_TAGGED: is_tagged_q <= near_i.envelope.length >= length_t'(TAGGED_BYTES);
+        TREATMENT_OFFER: is_tagged_q <= near_i.envelope.length >= length_t'(OFFER_BYTES);
+        default: is_tagged_q <= 1'b0;
+      endcase
+    end
+  end
+
+  assign arrival_o = '{
+      valid: admitted && message_q && is_tagged_q && queue_verdict == STATUS_ACCEPTED,
+      offers: offers_q,
+      ctx: packet_i.envelope.ctx,
+      source: '{node: node_t'(packet_i.header.node), ctx: packet_i.header.ctx},
+      tag: packet_i.extent
+  };
+
   assign delivery_valid_o = (packet_i.valid && packet_i.stored != 0) || discharged.counted;
 
   always_comb begin
@@ -189,6 +212,7 @@ module judge
         lands: request ? verdict == STATUS_ACCEPTED : is_judged(fate_i),
         kind: packet_i.header.kind,
         counted: counted,
+        is_matched: arrival_o.valid,
         stored: packet_i.stored,
         ctx: packet_i.envelope.ctx,
         region: packet_i.target.region,

@@ -46,6 +46,12 @@ module receiver
     input  logic      write_ready_i,
     output logic      fence_o,
 
+    output arrival_t arrival_o,
+    output offer_t   offer_o,
+    input  outcome_t outcome_i,
+    input  logic     outcome_valid_i,
+    output logic     outcome_taken_o,
+
     output ticket_query_t  response_o,
     input  ticket_answer_t response_answer_i,
 
@@ -68,6 +74,7 @@ module receiver
   fate_e fate, answering_fate_q;
   psn_t missing, answering_missing_q;
   status_e verdict;
+  arrival_t arrival;
   delivery_t delivery;
   transfer_t transfer;
   logic delivery_valid, count_room, transfer_valid, transfer_ready, transferred, answerer_busy, writer_busy;
@@ -79,12 +86,15 @@ module receiver
     judging_q <= sequencing_q;
     answering_q <= judging_q;
     answering_fate_q <= fate;
+    arrival_o <= arrival;
     answering_missing_q <= missing;
   end
 
   assign busy_o = checking_q.valid || answering_q.valid || answerer_busy || writer_busy || access_pending_o
       || discharge_ready_o;
   assign tally_o = judge_tally | queue_tally | fates_tally_q;
+
+  assign offer_o = '{target: answering_q.setup, terms: answering_q.terms};
 
   assign heard_valid_o = fate_i == FATE_ANSWER;
   assign heard_o = '{
@@ -125,6 +135,7 @@ module receiver
       .discharge_valid_i,
       .discharge_ready_o,
       .on_duty_o,
+      .arrival_o(arrival),
       .delivery_o(delivery),
       .delivery_valid_o(delivery_valid),
       .count_room_i(count_room),
@@ -155,6 +166,9 @@ module receiver
       .delivery_i(delivery),
       .delivery_valid_i(delivery_valid),
       .count_room_o(count_room),
+      .outcome_i,
+      .outcome_valid_i,
+      .outcome_taken_o,
       .response_o,
       .response_answer_i,
       .transfer_o(transfer),

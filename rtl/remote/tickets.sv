@@ -122,8 +122,8 @@ module tickets
       kind: ENDS_TICKET,
       status: cause_q == SWEEP ? STATUS_UNREACHABLE : query_q.failure ? STATUS_TARGET_FAULT : STATUS_ACCEPTED,
       ctx: query_q.ctx,
-      entry: '0,
-      note: note_t'(ticket_q.token)
+      entry: entry_t'(query_q.extent.ticket),
+      note: {ticket_q.own, 32'(ticket_q.token)}
   };
 
   always_ff @(posedge clk_i) begin

@@ -48,7 +48,7 @@ module frame_parser
 
   transport_header_t header_q;
   envelope_t envelope_q;
-  logic [8*REGION_BODY_BYTES-1:0] body_q;  // Its start.
+  logic [8*OFFER_BYTES-1:0] body_q;  // Its start.
   length_t length_q;  // Stops growing once it is too long.
   lines_t stored_q;
   crc_t stated_crc_q;
@@ -111,7 +111,8 @@ module frame_parser
         envelope: envelope_q,
         target: body_q[8*TARGET_AT+:$bits(target_t)],
         extent: body_q[8*EXTENT_AT+:$bits(extent_t)],
-        setup: body_q[8*SETUP_AT+:64]
+        setup: body_q[8*SETUP_AT+:64],
+        terms: body_q[8*OFFER_TERMS_AT+:$bits(offer_terms_t)]
     };
     if (foreign_q) begin
       packet_o.header.kind = PACKET_KIND_MESSAGE;

@@ -1,0 +1,93 @@
+// Decides posts. It counts each context's unexpected messages, and the places that it holds.
+//
+// A place that is freed shows a cycle or two late, which can only make a post fail.
+module places
+  import verve_spec_pkg::*;
+  import verve_pkg::*;
+(
+    input logic clk_i,
+    input logic rst_i,
+
+    input  access_t     access_i,
+    output logic [31:0] value_o,
+    input  ctx_set_t    enabled_i,
+    input  ctx_event_t  opened_i,
+
+    // The status counts in a finding of the same cycle, unless that is another post's.
+    input  search_t coming_i,
+    input  logic    coming_has_wild_i,
+    output status_e post_status_o,
+
+    // Neither comes in the cycle after an opening.
+    input finding_t   finding_i,
+    input ctx_event_t returned_i,  // A fetch is over.
+
+    input  ctx_t probe_i,
+    output logic probe_is_empty_o
+);
+  typedef logic [$clog2(RECEIVES):0] count_t;
+  typedef logic [UNEXPECTED_BITS-1:0] unexpected_t;
+
+  // A context holds what it has taken and not given up, less what its fetches have returned.
+  count_t taken_q[CONTEXTS], returned_q[CONTEXTS];
+  unexpected_t unexpected_q[CONTEXTS];
+  logic failed_q[CONTEXTS];
+  count_t free_q;
+  logic [$clog2(WILD_RECEIVES):0] free_wild_q;
+  ctx_event_t opened_q;
+  logic freed_q, any_user_q, several_users_q;
+
+  function automatic count_t held_by(ctx_t ctx);
+    return taken_q[ctx] - returned_q[ctx];
+  endfunction
+
+  // ---- The coming post ----
+
+  logic is_post, posted, missed, gives_up, raced, is_crowded, has_wild_place, has_place;
+
+  assign is_post = finding_i.valid && finding_i.kind == SEARCH_POST;
+  assign posted = is_post && finding_i.status == STATUS_ACCEPTED;
+  assign missed = finding_i.valid && finding_i.kind == SEARCH_MESSAGE && !finding_i.found;
+  assign gives_up = finding_i.valid && finding_i.found && !finding_i.fetches;
+
+  assign raced = (coming_i.order.follows && failed_q[coming_i.ctx]) || coming_i.order.seen != unexpected_q[coming_i.ctx]
+      || (missed && finding_i.ctx == coming_i.ctx);
+  assign is_crowded = coming_i.ctx < ctx_t'(FIRST_USER_CONTEXT) ? any_user_q : several_users_q;
+  assign has_wild_place = coming_has_wild_i && is_crowded ? free_wild_q > $bits(free_wild_q)'(SPARE_WILD_RECEIVES) : free_wild_q != 0;
+  assign has_place = held_by(coming_i.ctx) < free_q && (!coming_i.wild || has_wild_place) && enabled_i[coming_i.ctx];
+  assign post_status_o = raced ? STATUS_RACED : has_place ? STATUS_ACCEPTED : STATUS_NO_PLACE;
+
+  // ---- The accounts ----
+
+  logic [CONTEXTS-1:FIRST_USER_CONTEXT] users;
+  ctx_t ctx;
+
+  assign users = enabled_i[CONTEXTS-1:FIRST_USER_CONTEXT];
+  assign ctx = opened_q.valid ? opened_q.ctx : finding_i.ctx;
+
+  always_ff @(posedge clk_i) begin
+    opened_q <= opened_i;
+    any_user_q <= users != 0;
+    several_users_q <= (users & (users - 1'b1)) != 0;
+    probe_is_empty_o <= taken_q[probe_i] == returned_q[probe_i];
+
+    if (opened_q.valid || missed) unexpected_q[ctx] <= opened_q.valid ? '0 : unexpected_q[ctx] + 1'b1;
+    if (opened_q.valid || is_post) failed_q[ctx] <= !opened_q.valid && !posted;
+    if (opened_q.valid || posted || gives_up)
+      taken_q[ctx] <= opened_q.valid ? '0 : taken_q[ctx] + (finding_i.found ? '1 : count_t'(1));
+    if (opened_q.valid || returned_i.valid)
+      returned_q[opened_q.valid ? opened_q.ctx : returned_i.ctx] <= opened_q.valid ? '0 : returned_q[returned_i.ctx] + 1'b1;
+
+    freed_q <= gives_up;
+    free_q  <= free_q + count_t'(freed_q) + count_t'(returned_i.valid) - count_t'(posted);
+    if (finding_i.wild && (posted || (finding_i.valid && finding_i.found)))
+      free_wild_q <= finding_i.found ? free_wild_q + 1'b1 : free_wild_q - 1'b1;
+
+    if (access_i.valid) value_o <= access_i.name == CONTEXT_PLACES ? 32'(held_by(ctx_t'(access_i.index))) : '0;
+
+    if (rst_i) begin
+      free_q <= count_t'(RECEIVES);
+      free_wild_q <= $bits(free_wild_q)'(WILD_RECEIVES);
+    end
+  end
+endmodule
