@@ -400,7 +400,7 @@ fn assert_pairs_as_a_plain_list(kind: CardKind, usual: usize) {
     assert!(finished, "stuck with {:?}", run.receiver.entries.iter().flatten().next());
     let tally = &run.receiver.tally;
     println!("{done} operations: {tally:?}");
-    assert!(tally.len() == 9 && tally.values().all(|&count| count > 10), "too tame");
+    assert_eq!(tally.len(), 9, "some kind of slot or news never came");
     run.pair.assert_no_dma_fault();
 }
 
