@@ -50,6 +50,7 @@ remote/atomic_unit.sv
 remote/regions.sv
 remote/responder.sv
 remote/tickets.sv
+match/fetch_queues.sv
 match/fetcher.sv
 match/matcher.sv
 match/places.sv

@@ -15,6 +15,9 @@ package verve_pkg;
   // The gets and atomics that the card can be serving at once.
   localparam int unsigned DUTIES = 256;
 
+  // The gets that it can have under way for matched offers.
+  localparam int unsigned BERTHS = 64;
+
   // The lines that each DMA reader, and the receive buffer, can hold.
   localparam int unsigned BUFFER_LINES = 512;
 
@@ -274,7 +277,7 @@ package verve_pkg;
   typedef enum logic [2:0] {
     ENDS_COMMAND,
     ENDS_REQUEST,  // A get or an atomic is settled. It completes here only if it failed.
-    ENDS_TICKET,   // A get or an atomic completes. In place of an entry it has its ticket's number.
+    ENDS_TICKET,   // A get or an atomic completes. In place of an entry it has the end of its serial.
     ENDS_ORDER,    // A post or a cancel, which has no entry.
     ENDS_REPLY,
     ENDS_CONTEXT   // Stands for no command. It tells a drain when all before it have been written.
@@ -566,7 +569,7 @@ package verve_pkg;
 
   typedef logic [63:0] tag_t;
   typedef logic [11:0] bucket_t;
-  typedef logic [$clog2(CARD_TICKETS)-1:0] berth_t;
+  typedef logic [$clog2(BERTHS)-1:0] berth_t;
 
   // How many posts there had been before a receive's. At full rate it lasts for years.
   typedef logic [53:0] age_t;
@@ -666,6 +669,15 @@ package verve_pkg;
     sender_t source;
     logic [15:0] token;
   } finding_t;
+
+  // A matched offer whose data the card has to get.
+  typedef struct packed {
+    ctx_t ctx;
+    sender_t source;
+    logic [15:0] name;
+    landing_place_t landing;
+    offer_t offer;
+  } fetch_t;
 
   // A command that the card gives itself. It stays until it is taken.
   typedef struct packed {

@@ -39,7 +39,7 @@ module command_rings
   // Set aside are each context's own place, the empty entry that ends its queue, the card's own gets, and a margin
   // for
   // decisions that are made a few cycles before they count.
-  localparam int unsigned SHARED_ENTRIES = COMMAND_ENTRIES - 2 * CONTEXTS - CARD_TICKETS - 4 * READ_LINES;
+  localparam int unsigned SHARED_ENTRIES = COMMAND_ENTRIES - 2 * CONTEXTS - BERTHS - 4 * READ_LINES;
 
   typedef logic signed [$clog2(POOL_ENTRIES):0] places_t;
 

@@ -137,7 +137,7 @@ module completion_writer
       writes_q <= oldest.kind inside {ENDS_COMMAND, ENDS_TICKET, ENDS_ORDER};
       closed_q <= oldest.kind == ENDS_TICKET;
       own_q <= oldest_claim.own && oldest.kind inside {ENDS_REQUEST, ENDS_TICKET};
-      berth_q <= oldest.kind == ENDS_TICKET ? berth_t'(oldest.entry) : berth_t'(oldest_claim.ticket);
+      berth_q <= oldest.kind == ENDS_TICKET ? berth_t'(oldest.entry) : berth_t'(oldest_claim.serial);
     end
 
     if (opened_i.valid || write_ready_i)

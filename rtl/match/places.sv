@@ -1,6 +1,6 @@
 // Decides posts. It counts each context's unexpected messages, and the places that it holds.
 //
-// A place that is freed shows a cycle or two late, which can only make a post fail.
+// A place that a message frees in the same cycle does not count yet.
 module places
   import verve_spec_pkg::*;
   import verve_pkg::*;
@@ -13,7 +13,7 @@ module places
     input  ctx_set_t    enabled_i,
     input  ctx_event_t  opened_i,
 
-    // The status counts in a finding of the same cycle, unless that is another post's.
+    // The status counts in a finding of the same cycle, which must be a message's.
     input  search_t coming_i,
     input  logic    coming_has_wild_i,
     output status_e post_status_o,
@@ -35,7 +35,7 @@ module places
   count_t free_q;
   logic [$clog2(WILD_RECEIVES):0] free_wild_q;
   ctx_event_t opened_q;
-  logic freed_q, any_user_q, several_users_q;
+  logic any_user_q, several_users_q;
 
   function automatic count_t held_by(ctx_t ctx);
     return taken_q[ctx] - returned_q[ctx];
@@ -61,7 +61,9 @@ module places
 
   logic [CONTEXTS-1:FIRST_USER_CONTEXT] users;
   ctx_t ctx;
+  count_t free;
 
+  assign free = free_q + count_t'(returned_i.valid);
   assign users = enabled_i[CONTEXTS-1:FIRST_USER_CONTEXT];
   assign ctx = opened_q.valid ? opened_q.ctx : finding_i.ctx;
 
@@ -78,8 +80,7 @@ module places
     if (opened_q.valid || returned_i.valid)
       returned_q[opened_q.valid ? opened_q.ctx : returned_i.ctx] <= opened_q.valid ? '0 : returned_q[returned_i.ctx] + 1'b1;
 
-    freed_q <= gives_up;
-    free_q  <= free_q + count_t'(freed_q) + count_t'(returned_i.valid) - count_t'(posted);
+    free_q <= gives_up ? free + 1'b1 : posted ? free - 1'b1 : free;
     if (finding_i.wild && (posted || (finding_i.valid && finding_i.found)))
       free_wild_q <= finding_i.found ? free_wild_q + 1'b1 : free_wild_q - 1'b1;
 

@@ -62,7 +62,7 @@ module receive_table
 
   // What a search takes with it as it starts must not be changed by the one that ends in that cycle.
   assign starts = coming_o.valid && current_q && may_start_i && (step_q == IDLE
-      || (ends && !in_wild_q && !(search_q.kind == SEARCH_POST && coming_o.kind == SEARCH_POST)));
+      || (ends && !in_wild_q && !(search_q.kind != SEARCH_MESSAGE && coming_o.kind == SEARCH_POST)));
 
   block_ram #(
       .item_t(chain_t),

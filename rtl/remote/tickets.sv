@@ -122,7 +122,7 @@ module tickets
       kind: ENDS_TICKET,
       status: cause_q == SWEEP ? STATUS_UNREACHABLE : query_q.failure ? STATUS_TARGET_FAULT : STATUS_ACCEPTED,
       ctx: query_q.ctx,
-      entry: entry_t'(query_q.extent.ticket),
+      entry: entry_t'(ticket_q.serial),
       note: {ticket_q.own, 32'(ticket_q.token)}
   };
 
