@@ -43,7 +43,7 @@ impl MpichTest {
     }
 
     /// The values of one kind of option, such as `arg`.
-    pub fn options(&self, kind: &str) -> impl Iterator<Item = &str> {
+    fn options(&self, kind: &str) -> impl Iterator<Item = &str> {
         self.words.iter().filter_map(move |word| word.strip_prefix(kind)?.strip_prefix('='))
     }
 
@@ -83,13 +83,13 @@ pub fn mpi4py_modules() -> Vec<String> {
     modules
 }
 
-/// Runs one of those modules on two ranks, but for the tests whose names hold one of `excluded`.
-pub fn mpi4py(mpi: Mpi, fabric: Fabric, module: &str, excluded: &[&str]) {
+/// Runs one of those modules on two ranks.
+pub fn mpi4py(mpi: Mpi, fabric: Fabric, module: &str) {
     let (mpiexec, folder) = (mpi.tool("mpiexec"), tools().join("mpi4py"));
     let library = mpiexec.ancestors().nth(2).unwrap().join("lib/libmpi.so");
     let run = Run::new(2, fabric).env("MPI4PY_LIBMPI", library).arg("--mpiexec").arg(mpiexec);
     let run = run.arg(folder.join("bin/python")).arg(folder.join("test/main.py"));
     let run = run.args(["--quiet", "--failfast", module]);
-    let run = run.args(excluded.iter().flat_map(|name| ["-x", name])).patience(PATIENCE).finish();
+    let run = run.patience(PATIENCE).finish();
     assert!(run.status.success() && run.stderr.matches("OK").count() >= 2, "{run}");
 }

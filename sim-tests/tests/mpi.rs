@@ -126,8 +126,8 @@ fn a_sample_of_mpichs_tests_passes() {
 
 #[test]
 fn a_sample_of_mpi4pys_tests_passes() {
-    mpi_suites::mpi4py(Mpi::Mpich, Fabric::Rtl, "test_p2p_obj_matched", &[]);
-    mpi_suites::mpi4py(Mpi::OpenMpi5, Fabric::Reference, "test_win", &[]);
+    mpi_suites::mpi4py(Mpi::Mpich, Fabric::Rtl, "test_p2p_obj_matched");
+    mpi_suites::mpi4py(Mpi::OpenMpi5, Fabric::Reference, "test_win");
 }
 
 #[test]

@@ -5,6 +5,10 @@ use libtest_mimic::{Arguments, Trial};
 use sim_tests::mpi_suites::{self, MpichTest};
 use sim_tests::{Fabric, Mpi};
 
+/// These cancel sends, which MPICH cannot do over libfabric's `tcp` provider either.
+const EXCLUDED: [&str; 4] =
+    ["pt2pt/cancelrecv", "pt2pt/pscancel", "pt2pt/scancel", "pt2pt/scancel_unmatch"];
+
 /// One test in so many runs on the RTL too.
 const SAMPLE_STEP: usize = 8;
 
@@ -27,7 +31,7 @@ fn fabrics(index: usize) -> &'static [Fabric] {
 fn mpich_trials() -> Vec<Trial> {
     let listed = MpichTest::all("testlist")
         .into_iter()
-        .filter(|test| test.options("xfail").next().is_none());
+        .filter(|test| !EXCLUDED.contains(&test.program().as_str()));
     let listed = listed.enumerate().map(|(index, test)| (test, fabrics(index)));
     let generated =
         MpichTest::all("testlist.dtp").into_iter().map(|test| (test, &[Fabric::Reference][..]));
@@ -50,7 +54,7 @@ fn mpi4py_trials() -> Vec<Trial> {
             for &fabric in fabrics(index) {
                 let (name, module) =
                     (format!("mpi4py::{fabric:?}::{mpi:?}::{module}"), module.clone());
-                trials.push(trial(name, move || mpi_suites::mpi4py(mpi, fabric, &module, &[])));
+                trials.push(trial(name, move || mpi_suites::mpi4py(mpi, fabric, &module)));
             }
         }
     }
