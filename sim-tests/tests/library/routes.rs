@@ -12,6 +12,8 @@ fn conform(ranks: usize, fabric: Fabric, options: &[&str]) -> Stats {
     // The suite checks that traffic takes the route that these nodes imply.
     let nodes = nodes(&assert_conforms(&run.stdout, &[]));
     assert_eq!(nodes[0] == nodes[ranks / 2], fabric == Fabric::SharedMemory);
+    let on_cards = [stats.card_puts, stats.card_gets, stats.card_atomics].map(|count| count > 100);
+    assert_eq!(on_cards, [fabric != Fabric::SharedMemory; 3], "{stats:?}");
     stats
 }
 
@@ -50,6 +52,17 @@ fn reference_cards_conform_under_faults() {
 #[test]
 fn rtl_cards_conform_under_faults() {
     conform_under_faults(2, Fabric::Rtl);
+}
+
+#[test]
+fn memory_that_cannot_be_pinned_is_bounced() {
+    // A region that cannot be pinned does need its owner.
+    let filters = ["--skip", "needs_nothing_of_its_owner"];
+    let run = Run::new(2, Fabric::Reference).args(["--memlock", "64K", SUITE]);
+    let run = run.args(filters).finish();
+    let stats = run.assert_passed();
+    assert_conforms(&run.stdout, &filters);
+    assert!(stats.bounced_bytes > stats.nic_bytes / 2, "{stats:?}");
 }
 
 #[test]
