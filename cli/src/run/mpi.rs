@@ -101,7 +101,7 @@ impl Mpi {
         }
 
         if self.flavor == Flavor::Mpich {
-            steer_mpich(&mut command, crowded);
+            steer_mpich(&mut command, has_cards, crowded);
         } else {
             steer_open_mpi(&mut command, ranks, crowded, folder);
             steer_open_mpi_windows(&mut command, self.flavor, has_cards, folder);
@@ -208,11 +208,15 @@ fn preloading_layer(folder: &Path) -> Result<OsString> {
     Ok(libraries.join(OsStr::new(":")))
 }
 
-fn steer_mpich(command: &mut Command, crowded: bool) {
+fn steer_mpich(command: &mut Command, has_cards: bool, crowded: bool) {
     command.args(["-launcher", "fork", "-hosts", "localhost"]);
     command.env("MPIR_CVAR_CH4_NETMOD", "ofi");
     // Otherwise messages within a node take MPICH's own shared memory.
     command.env("MPIR_CVAR_NOLOCAL", "1");
+    if !has_cards {
+        // Remote memory gains nothing here, and with it MPICH makes sends wait for delivery.
+        suggest(command, "MPIR_CVAR_CH4_OFI_ENABLE_RMA", "0");
+    }
     if crowded {
         suggest(command, "MPIR_CVAR_ENABLE_HEAVY_YIELD", "1");
     }
