@@ -1,7 +1,7 @@
 //! Seeded bursts of posts, cancels and messages for several contexts, against plain lists.
 //!
-//! A burst is all posts, all cancels or all messages, so each outcome is known. Few tags and many
-//! receives make long chains of equal keys, and fill the card.
+//! A burst is all commands or all messages, so each outcome is known. Few tags and many receives
+//! make long chains of equal keys, and fill the card.
 
 use fastrand::Rng;
 
@@ -76,26 +76,23 @@ impl Script {
         own.list.len() < free && (!own.is_wild(receive) || has_wild_place())
     }
 
-    /// A post, and how it must end.
-    fn post(&mut self, which: usize) -> (Command, Status) {
+    /// A post or a cancel, and how it must end.
+    fn command(&mut self, which: usize) -> (Command, Status) {
         let receive = self.receive(self.contexts[which].usual_mask);
         let has_place = self.has_place(which, &receive);
         let Listed { matcher, list, .. } = &mut self.contexts[which];
-        if self.random.u8(..16) == 0 {
-            return (receive.post(matcher.seen + 1, false), Raced);
+        match self.random.u8(..16) {
+            0 => (receive.cancel(), NotPosted),
+            1 => (receive.post(matcher.seen + 1, false), Raced),
+            2..4 if !list.is_empty() => {
+                (list.remove(self.random.usize(..list.len())).cancel(), Accepted)
+            }
+            _ => {
+                list.extend(has_place.then_some(receive));
+                self.turned_away += usize::from(!has_place);
+                (receive.post(matcher.seen, false), if has_place { Accepted } else { NoPlace })
+            }
         }
-        list.extend(has_place.then_some(receive));
-        self.turned_away += usize::from(!has_place);
-        (receive.post(matcher.seen, false), if has_place { Accepted } else { NoPlace })
-    }
-
-    fn cancel(&mut self, which: usize) -> (Command, Status) {
-        let stranger = self.receive(self.contexts[which].usual_mask);
-        let list = &mut self.contexts[which].list;
-        if list.is_empty() || self.random.u8(..3) == 0 {
-            return (stranger.cancel(), NotPosted);
-        }
-        (list.remove(self.random.usize(..list.len())).cancel(), Accepted)
     }
 
     /// Sends a message, and says what must become of it.
@@ -118,9 +115,7 @@ impl Script {
     fn burst(&mut self, filling: bool) {
         let (which, count) = (self.random.usize(..3), self.random.usize(1..100));
         if (self.random.u8(..5) > 0) == filling {
-            let command = if self.random.u8(..5) == 0 { Self::cancel } else { Self::post };
-            let (commands, due): (Vec<_>, Vec<_>) =
-                (0..count).map(|_| command(self, which)).unzip();
+            let (commands, due): (Vec<_>, Vec<_>) = (0..count).map(|_| self.command(which)).unzip();
             assert_eq!(self.contexts[which].matcher.run(commands), due);
         } else {
             let due = Vec::from_iter((0..count).map(|_| self.message(which)));
@@ -138,6 +133,6 @@ fn random_bursts_end_as_in_plain_lists(kind: CardKind) {
             assert_eq!(matcher.places(), list.len());
         }
         let Script { matched, turned_away, .. } = script;
-        assert!(matched > 1000 && turned_away > 100, "too tame: {matched} and {turned_away}");
+        assert!(matched > 1000 && turned_away > 1000, "too tame: {matched} and {turned_away}");
     }
 }
