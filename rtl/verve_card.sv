@@ -101,7 +101,7 @@ module verve_card
   send_t send;
   sent_t sent;
   line_t payload_line;
-  logic deposited, send_valid, send_ready, next_line;
+  logic deposited, sending, send_valid, send_ready, next_line;
 
   // Gets and atomics: those of this card, and those that it serves.
   ticket_query_t response;
@@ -320,6 +320,7 @@ module verve_card
       .next_line_o(next_line),
       .line_i(payload_line),
       .sent_o(sent),
+      .sending_o(sending),
       .body_lookup_o(body_lookup),
       .body_i(body),
       .peer_lookup_o(destination_lookup),
@@ -403,7 +404,7 @@ module verve_card
       .frame_fits_o(frame_fits),
       .heard_o(heard),
       .heard_valid_o(heard_valid),
-      .sends_waiting_i(send_valid),
+      .sending_i(sending),
       .answer_o(answer),
       .answer_valid_o(answer_valid),
       .answer_ready_i(answer_ready),

@@ -16,14 +16,16 @@ module answerer
     input status_e verdict_i,
     input psn_t    missing_i,
 
-    input  logic    sends_waiting_i,
+    input  logic    sending_i,
     output answer_t answer_o,
     output logic    answer_valid_o,
     input  logic    answer_ready_i,
 
     output logic busy_o
 );
-  localparam int unsigned LINGER_CYCLES = 16;
+  // Three long packets, or sixteen short ones: well within a time-out, and within a window.
+  localparam int unsigned LINGER_CYCLES = 192;
+  localparam int unsigned LINGER_PACKETS = 16;
 
   // A verdict in three bits. A cleared table says `STATUS_ACCEPTED`.
   typedef logic [2:0] code_t;
@@ -95,10 +97,12 @@ module answerer
   answer_t newest_q, held_q;
   logic newest_valid_q, newest_judged_q, held_valid_q, held_judged_q;
   logic [$clog2(LINGER_CYCLES)-1:0] lingered_q;
+  logic [$clog2(LINGER_PACKETS):0] covers_q;
   logic covered, impatient, releases, room;
 
   assign covered = newest_valid_q && newest_judged_q && held_judged_q && newest_q.run != 0 && newest_q.connection == held_q.connection;
-  assign impatient = &lingered_q || !held_judged_q || !(sends_waiting_i || answer_valid_o);
+  assign impatient = lingered_q == $bits(lingered_q)'(LINGER_CYCLES) || covers_q == $bits(covers_q)'(LINGER_PACKETS)
+      || !held_judged_q || !(sending_i || answer_valid_o);
   assign releases = held_valid_q && (impatient || (newest_valid_q && !covered));
   assign busy_o = held_valid_q;
 
@@ -117,6 +121,7 @@ module answerer
     end
 
     lingered_q   <= held_valid_q && !releases ? lingered_q + 1'b1 : '0;
+    covers_q <= (held_valid_q && !releases ? covers_q : '0) + $bits(covers_q)'(newest_valid_q);
     held_valid_q <= (newest_valid_q || (held_valid_q && !releases)) && !rst_i;
     if (newest_valid_q) begin
       held_q <= newest_q;

@@ -35,7 +35,7 @@ module receiver
     output answer_t heard_o,
     output logic    heard_valid_o,
 
-    input  logic    sends_waiting_i,
+    input  logic    sending_i,
     output answer_t answer_o,
     output logic    answer_valid_o,
     input  logic    answer_ready_i,
@@ -140,7 +140,7 @@ module receiver
       .fate_i(answering_fate_q),
       .verdict_i(verdict),
       .missing_i(answering_missing_q),
-      .sends_waiting_i,
+      .sending_i,
       .answer_o,
       .answer_valid_o,
       .answer_ready_i,

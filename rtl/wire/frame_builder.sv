@@ -21,6 +21,7 @@ module frame_builder
     output logic  next_line_o,
     input  line_t line_i,
     output sent_t sent_o,
+    output logic  sending_o,     // A send is under way, or waits.
 
     output lookup_t body_lookup_o,
     input  body_t   body_i,
@@ -74,6 +75,8 @@ module frame_builder
   assign answer_ready_o = starts && answer_valid_i;
   assign send_ready_o = starts && send_valid_i && !answer_valid_i;
   assign next_line_o = send_ready_o ? send_i.lines != 0 : continues && lines_left_q != 0;
+
+  assign sending_o = send_valid_i || rest_q != NOTHING;
 
   assign body_lookup_o = '{valid: send_ready_o, entry: send_i.entry};
   assign peer_lookup_o = answer_ready_o || send_ready_o;
