@@ -85,48 +85,52 @@ module judge
     return {node_t'(packet.header.node), packet.header.ctx, packet.envelope.lane};
   endfunction
 
-  logic [LANE_WORD_BITS-1:0] refused;
-  lane_t coming_lane, lane, marked_lane_q;
-  logic marks_q;
+  logic [LANE_WORD_BITS-1:0] refused, refused_q, marked;
+  lane_t far_lane, near_lane, lane;
+  status_e verdict;
+  logic request, behind_refusal_q;
 
-  assign coming_lane = lane_of(coming_i);
+  assign far_lane = lane_of(far_i);
+  assign near_lane = lane_of(near_i);
   assign lane = lane_of(packet_i);
 
-  // A lane is marked in the cycle after its verdict, which is soon enough for the next request.
-  logic [LANE_WORD_BITS-1:0] marked;
-
-  always_comb begin
-    marked = refused;
-    marked[marked_lane_q.position] = verdict_o == STATUS_REFUSED;
-  end
-
+  // Requests are two cycles apart, so each sees how the one before has marked its lane.
   forwarding_ram #(
       .item_t(logic [LANE_WORD_BITS-1:0]),
       .DEPTH (LANE_WORDS)
   ) lanes (
       .clk_i,
       .clear_i(rst_i),
-      .write_i(marks_q),
-      .write_address_i(marked_lane_q.word),
+      .write_i(request && !packet_i.foreign),
+      .write_address_i(lane.word),
       .item_i(marked),
-      .lookup_i(coming_i.valid && coming_i.stored != 0 && !coming_i.foreign),
-      .address_i(coming_lane.word),
+      .lookup_i(far_i.valid && far_i.stored != 0),
+      .address_i(far_lane.word),
       .item_o(refused)
   );
 
+  always_comb begin
+    marked = refused_q;
+    marked[lane.position] = verdict == STATUS_REFUSED;
+  end
+
+  always_ff @(posedge clk_i) begin
+    refused_q <= refused;
+    behind_refusal_q <= near_i.envelope.follows && refused[near_lane.position];
+  end
+
   // ---- The queue or the region ----
 
-  status_e queue_verdict, region_verdict, verdict;
+  status_e queue_verdict, region_verdict;
   offset_t slot, region_offset;
   index_t slot_index;
   discharge_t discharged;
   logic [31:0] count;
-  logic request, known, behind_refusal, admitted, counted;
+  logic known, admitted, counted;
 
   assign request = request_q && (is_judged(fate_i) || fate_i == FATE_FOREIGN);
   assign known = present_q && key_matches_q;
-  assign behind_refusal = packet_i.envelope.follows && refused[lane.position];
-  assign admitted = request && known && !behind_refusal;
+  assign admitted = request && known && !behind_refusal_q;
 
   receive_queues queues (
       .clk_i,
@@ -170,15 +174,11 @@ module judge
   always_comb begin
     if (!request) verdict = STATUS_ACCEPTED;
     else if (!known) verdict = STATUS_NO_RECEIVER;
-    else if (behind_refusal) verdict = STATUS_REFUSED;
+    else if (behind_refusal_q) verdict = STATUS_REFUSED;
     else verdict = message_q ? queue_verdict : region_verdict;
   end
 
-  always_ff @(posedge clk_i) begin
-    verdict_o <= verdict;
-    marks_q <= request && !packet_i.foreign;
-    marked_lane_q <= lane;
-  end
+  always_ff @(posedge clk_i) verdict_o <= verdict;
 
   // ---- The delivery ----
 

@@ -31,6 +31,7 @@ module receive_queues
 
   typedef struct packed {
     logic open;
+    logic full;  // Follows from `progress`, but a verdict has no time to work it out.
     logic [2:0] lines_log2;
     logic [3:0] slots_log2;
     logic [19:0] page;
@@ -104,7 +105,7 @@ module receive_queues
   queue_setup_t setup;
   ring_index_t freed;
   lines_t body_lines_q;
-  logic too_long, full;
+  logic too_long;
 
   state_table #(
       .state_t(queue_t),
@@ -121,19 +122,25 @@ module receive_queues
   assign setup = order_q.data;
   assign freed = order_q.data;
   assign too_long = body_lines_q >> queue.lines_log2 != 0;
-  assign full = index_t'(queue.progress.card - queue.progress.host) >> queue.slots_log2 != 0;
 
-  assign verdict_o = !queue.open ? STATUS_REFUSED : too_long ? STATUS_TOO_LONG : full ? STATUS_REFUSED : STATUS_ACCEPTED;
+  assign verdict_o = !queue.open ? STATUS_REFUSED : too_long ? STATUS_TOO_LONG : queue.full ? STATUS_REFUSED : STATUS_ACCEPTED;
   assign index_o = queue.progress.card;
   assign slot_o = in_bytes(page_offset(queue.page) + (line_offset_t'(wrapped(index_o, queue.slots_log2)) << queue.lines_log2));
 
   always_comb begin
     queue_d = queue;
-    if (admitted_i && queue.open && !too_long && !full) queue_d.progress.card = queue.progress.card + 1'b1;
-    if (order_q.kind == FREE) queue_d.progress.host = freed.index;
+    if (admitted_i && queue.open && !too_long && !queue.full) begin
+      queue_d.progress.card = queue.progress.card + 1'b1;
+      queue_d.full = wrapped(queue.progress.host + ~queue.progress.card, queue.slots_log2) == 0;
+    end
+    if (order_q.kind == FREE) begin
+      queue_d.progress.host = freed.index;
+      queue_d.full = index_t'(queue.progress.card - freed.index) >> queue.slots_log2 != 0;
+    end
     if (order_q.kind == SET_UP) begin
       queue_d = '{
           open: setup.open,
+          full: 1'b0,
           lines_log2: setup.lines_log2,
           slots_log2: setup.slots_log2,
           page: setup.page,

@@ -5,8 +5,8 @@
 //   cycle after the last beat    1         2         3         4         5
 //   frame_parser                 header    CRC
 //   receive_windows              lookup              sequence
-//   regions                      lookup              checks    verdict
-//   judge, receive_queues                  lookup              verdict
+//   judge, regions               lookup              checks    verdict
+//   receive_queues                         lookup              verdict
 //   answerer                                         lookup              answer
 module receiver
   import verve_spec_pkg::*;
