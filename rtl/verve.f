@@ -2,6 +2,7 @@ waivers.sv
 verve_spec_pkg.sv
 verve_port_pkg.sv
 verve_pkg.sv
+verve_traffic_pkg.sv
 wire/verve_wire_pkg.sv
 lib/arbiter.sv
 lib/block_ram.sv

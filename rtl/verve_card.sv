@@ -16,6 +16,7 @@ module verve_card
   import verve_spec_pkg::*;
   import verve_port_pkg::*;
   import verve_pkg::*;
+  import verve_traffic_pkg::*;
 (
     input logic clk_i,
 
@@ -452,7 +453,8 @@ module verve_card
       .rst_i(rst),
       .access_i(access),
       .value_o(counter_value),
-      .tally_i(dma_tally | interrupt_tally | command_tally | transmit_tally | builder_tally | parser_tally | receive_tally),
+      .tally_i(dma_tally | interrupt_tally | command_tally | transmit_tally
+          | builder_tally | parser_tally | receive_tally),
       .bytes_delivered_i(bytes_delivered),
       .bytes_placed_i(bytes_placed)
   );

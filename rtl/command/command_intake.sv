@@ -5,6 +5,7 @@ module command_intake
   import verve_spec_pkg::*;
   import verve_port_pkg::*;
   import verve_pkg::*;
+  import verve_traffic_pkg::*;
 (
     input logic clk_i,
     input logic rst_i,
@@ -102,6 +103,7 @@ module command_intake
   assign setup = line_q[8*SETUP_AT+:$bits(setup)];
 
   packet_kind_e kind;
+  length_t skew;
   logic is_frame, fetches_all, fetches_data, known_node, aligned, is_inline, allowed, sound, wanted;
 
   assign is_frame = header.opcode == OPCODE_SEND_FRAME;
@@ -109,6 +111,7 @@ module command_intake
   assign fetches_data = header.opcode == OPCODE_PUT_FETCHED;
   assign known_node = header.node < 16'(NODES) && 11'(header.node) < settings_i.position.nodes;
   assign aligned = source.offset[LINE_BITS-1:0] == 0;
+  assign skew = length_t'(local_place.offset[LINE_BITS-1:0]);
   assign is_inline = envelope.length <= length_t'(INLINE_BYTES);
 
   always_comb begin
@@ -149,11 +152,11 @@ module command_intake
         length: envelope.length,
         lines: '0,
         source: fetches_data ? offset_t'(local_place.offset) : offset_t'(source.offset),
-        note: sound && uses_ticket(kind) ? claim_t'{serial: extent.serial, ticket: extent.ticket} : note_t'(header.token)
+        note: sound && uses_ticket(kind) ? claim_t'{serial: extent.serial, ticket: extent.ticket}
+            : note_t'(header.token)
     };
     if (fetches_all) descriptor_o.lines = lines_for(envelope.length);
-    if (fetches_data)
-      descriptor_o.lines = lines_for(envelope.length + length_t'(local_place.offset[LINE_BITS-1:0]) - length_t'(ACCESS_BYTES));
+    if (fetches_data) descriptor_o.lines = lines_for(envelope.length + skew - length_t'(ACCESS_BYTES));
   end
 
   always_ff @(posedge clk_i) begin

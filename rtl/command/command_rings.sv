@@ -7,6 +7,7 @@
 module command_rings
   import verve_spec_pkg::*;
   import verve_pkg::*;
+  import verve_traffic_pkg::*;
 (
     input logic clk_i,
     input logic rst_i,
@@ -190,11 +191,14 @@ module command_rings
 
   always_ff @(posedge clk_i) begin
     if (opened_q.valid || push_taken_o || fetched)
-      requested_q[host_writes ? announcement_q.ctx : turn] <= host_writes ? announced_index_q : index_q + index_t'(read_o.lines);
+      requested_q[host_writes ? announcement_q.ctx : turn]
+          <= host_writes ? announced_index_q : index_q + index_t'(read_o.lines);
     if (opened_q.valid || taken_i.valid)
-      taken_q[opened_q.valid ? opened_q.ctx : taken_i.ctx] <= opened_q.valid ? index_t'(FIRST_INDEX) : taken_q[taken_i.ctx] + 1'b1;
+      taken_q[opened_q.valid ? opened_q.ctx : taken_i.ctx]
+          <= opened_q.valid ? index_t'(FIRST_INDEX) : taken_q[taken_i.ctx] + 1'b1;
     if (opened_q.valid || settled_i.valid)
-      settled_q[opened_q.valid ? opened_q.ctx : settled_i.ctx] <= opened_q.valid ? index_t'(FIRST_INDEX) : settled_q[settled_i.ctx] + 1'b1;
+      settled_q[opened_q.valid ? opened_q.ctx : settled_i.ctx]
+          <= opened_q.valid ? index_t'(FIRST_INDEX) : settled_q[settled_i.ctx] + 1'b1;
 
     change_q <= 5'(settled_i.valid) + 5'(discarded_i) - (fetched ? 5'(read_o.lines) : 5'(push_taken_o));
     spare_q  <= spare_q + places_t'(change_q);

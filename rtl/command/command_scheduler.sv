@@ -6,6 +6,7 @@
 module command_scheduler
   import verve_spec_pkg::*;
   import verve_pkg::*;
+  import verve_traffic_pkg::*;
 (
     input logic clk_i,
     input logic rst_i,
@@ -102,7 +103,8 @@ module command_scheduler
 
     // A reset gives each context the entry of its own number.
     if (rst_i || taken_i.valid) tails_q[rst_i ? sweep_q : taken_i.ctx] <= rst_i ? entry_t'(sweep_q) : free_entry_i;
-    if (rst_i || (offer_q.valid && !blocked)) heads_q[rst_i ? sweep_q : offer_q.ctx] <= rst_i ? entry_t'(sweep_q) : link_q.next;
+    if (rst_i || (offer_q.valid && !blocked))
+      heads_q[rst_i ? sweep_q : offer_q.ctx] <= rst_i ? entry_t'(sweep_q) : link_q.next;
 
     if (rst_i) begin
       sweep_q <= sweep_q + 1'b1;

@@ -5,6 +5,7 @@
 module completion_writer
   import verve_spec_pkg::*;
   import verve_pkg::*;
+  import verve_traffic_pkg::*;
 (
     input logic clk_i,
     input logic rst_i,
@@ -81,7 +82,7 @@ module completion_writer
   ring_setup_t rings_q[CONTEXTS];
   index_t indices_q[CONTEXTS];
   ring_setup_t ring_q;
-  index_t index;
+  index_t index_q;
   claim_t claim;
   logic asks_q, writes_q, active, finishes;
 
@@ -99,7 +100,6 @@ module completion_writer
       default: '0
   };
 
-  assign index = indices_q[current_q.ctx];
   assign write_o = '{
       valid: active && writes_q,
       beat: '{
@@ -109,9 +109,10 @@ module completion_writer
           tag: '0,
           bytes: 10'(COMPLETION_BYTES),
           ctx: current_q.ctx,
-          offset: in_bytes(page_offset(ring_q.page)) + (offset_t'(wrapped(index, ring_q.entries_log2)) << $clog2(COMPLETION_BYTES))
+          offset: in_bytes(page_offset(ring_q.page))
+              + (offset_t'(wrapped(index_q, ring_q.entries_log2)) << $clog2(COMPLETION_BYTES))
       },
-      word: completion_t'{index: index, status: current_q.status, token: current_q.note[15:0], default: '0}
+      word: completion_t'{index: index_q, status: current_q.status, token: current_q.note[15:0], default: '0}
   };
 
   always_ff @(posedge clk_i) begin
@@ -124,12 +125,13 @@ module completion_writer
     if (start) begin
       current_q <= oldest;
       ring_q <= rings_q[oldest.ctx];
+      index_q <= current_q.valid && writes_q && oldest.ctx == current_q.ctx ? index_q + 1'b1 : indices_q[oldest.ctx];
       asks_q <= oldest.kind == ENDS_REQUEST && oldest.status != STATUS_ACCEPTED;
       writes_q <= oldest.kind inside {ENDS_COMMAND, ENDS_TICKET};
     end
 
     if (opened_i.valid || write_ready_i)
-      indices_q[opened_i.valid ? opened_i.ctx : current_q.ctx] <= opened_i.valid ? index_t'(FIRST_INDEX) : index + 1'b1;
+      indices_q[opened_i.valid ? opened_i.ctx : current_q.ctx] <= opened_i.valid ? index_t'(FIRST_INDEX) : index_q + 1'b1;
     if (opened_i.valid || writes(access_i, COMPLETION_RING))
       rings_q[opened_i.valid ? opened_i.ctx : ctx_t'(access_i.index)] <= opened_i.valid ? '0 : access_i.data;
 

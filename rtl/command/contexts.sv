@@ -43,6 +43,7 @@ module contexts
   step_e step_q;
   ctx_set_t draining_q;  // Off, and not yet flushing.
   ctx_set_t changed_q;  // Worth another probe.
+  ctx_set_t candidates_q;
   ctx_t addressed, closed_q;
   logic [CLOSING_CYCLES-1:0] closing_q;
   switch_t switch;
@@ -62,7 +63,7 @@ module contexts
   round_robin #(.N(CONTEXTS)) turns (
       .clk_i,
       .rst_i,
-      .members_i(draining_q & changed_q & ~on_duty_i),
+      .members_i(candidates_q),
       .turn_o(probe_o),
       .valid_o(turn_valid),
       .next_i((probing && unready) || flush_ready_i)
@@ -76,6 +77,7 @@ module contexts
       FLUSH: if (flush_ready_i) step_q <= PROBE;
     endcase
 
+    candidates_q <= draining_q & changed_q & ~on_duty_i;
     if (probing) changed_q[probe_o] <= 1'b0;
     if (settled_i.valid) changed_q[settled_i.ctx] <= 1'b1;
     if (flush_ready_i) draining_q[probe_o] <= 1'b0;

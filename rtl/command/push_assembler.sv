@@ -4,6 +4,7 @@ module push_assembler
   import verve_spec_pkg::*;
   import verve_port_pkg::*;
   import verve_pkg::*;
+  import verve_traffic_pkg::*;
 (
     input logic clk_i,
     input logic rst_i,
@@ -29,7 +30,8 @@ module push_assembler
   always_ff @(posedge clk_i) begin
     // The BAR is at rest while a context opens.
     if (opened_i.valid || piece_i.valid)
-      gathered_q[opened_i.valid ? opened_i.ctx : piece_i.ctx] <= opened_i.valid || piece_i.discard || whole ? '0 : gathered;
+      gathered_q[opened_i.valid ? opened_i.ctx : piece_i.ctx]
+          <= opened_i.valid || piece_i.discard || whole ? '0 : gathered;
     push_o <= '{valid: piece_i.valid && !piece_i.discard && whole && !rst_i, ctx: piece_i.ctx};
   end
 

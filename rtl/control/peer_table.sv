@@ -3,6 +3,7 @@
 module peer_table
   import verve_spec_pkg::*;
   import verve_pkg::*;
+  import verve_traffic_pkg::*;
   import verve_wire_pkg::*;
 (
     input logic clk_i,

@@ -104,7 +104,11 @@ module dma_port
     if (completion_ready_o) short_q <= completion_i;
     if (atomic_ready_o) short_q <= atomic_i;
     if (interrupt_ready_o) begin
-      short_q <= '{valid: 1'b1, beat: '{write: 1'b1, last: 1'b1, bytes: 10'd4, default: '0}, word: {2{interrupt_i.data}}};
+      short_q <= '{
+          valid: 1'b1,
+          beat: '{write: 1'b1, last: 1'b1, bytes: 10'd4, default: '0},
+          word: {2{interrupt_i.data}}
+      };
       interrupt_address_q <= interrupt_i.address;
     end
     if (rst_i) short_q.valid <= 1'b0;

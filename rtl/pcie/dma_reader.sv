@@ -184,7 +184,11 @@ module dma_reader
       oldest_tag_q <= oldest_tag_q + 1'b1;
       failed_so_far_q <= !owner.last && (failed_so_far_q || outcome.failed);
       result_valid_o <= owner.last;
-      result_o <= '{failed: (failed_so_far_q || outcome.failed) && owner.lines != 0, ctx: owner.ctx, lines: owner.lines};
+      result_o <= '{
+          failed: (failed_so_far_q || outcome.failed) && owner.lines != 0,
+          ctx: owner.ctx,
+          lines: owner.lines
+      };
     end
 
     if (rst_i) begin

@@ -106,25 +106,26 @@ module interrupts
 
   // ---- Sending ----
 
-  ctx_set_t due;
-  logic allowed_q, turn_valid;
+  ctx_set_t candidates_q;
+  logic allowed_q, turn_valid, due;
 
-  assign due = allowed_q ? pending_q & ~masked_q : '0;
+  assign due = allowed_q && pending_q[turn] && !masked_q[turn];
   assign busy_o = turn_valid && !valid_o;
 
   round_robin #(.N(CONTEXTS)) turns (
       .clk_i,
       .rst_i,
-      .members_i(due),
+      .members_i(candidates_q),
       .turn_o(turn),
       .valid_o(turn_valid),
-      .next_i(ready_i || (!valid_o && !due[turn]))
+      .next_i(ready_i || (!valid_o && !due))
   );
 
   // The offer is made anew in each cycle, so that masking a vector withdraws it.
   always_ff @(posedge clk_i) begin
     allowed_q <= pcie_config_i.msix_enabled && !pcie_config_i.msix_masked;
-    valid_o   <= turn_valid && due[turn] && !host_has_table && !ready_i && !rst_i;
+    candidates_q <= allowed_q ? pending_q & ~masked_q : '0;
+    valid_o <= turn_valid && due && !host_has_table && !ready_i && !rst_i;
     if (turn_valid) interrupt_o <= '{data: entry[2], address: {entry[1], entry[0][31:2], 2'b0}};
 
     tally_o <= '0;

@@ -6,6 +6,7 @@
 module answerer
   import verve_spec_pkg::*;
   import verve_pkg::*;
+  import verve_traffic_pkg::*;
 (
     input logic clk_i,
     input logic rst_i,
@@ -100,7 +101,8 @@ module answerer
   logic [$clog2(LINGER_PACKETS):0] covers_q;
   logic covered, impatient, releases, room;
 
-  assign covered = newest_valid_q && newest_judged_q && held_judged_q && newest_q.run != 0 && newest_q.connection == held_q.connection;
+  assign covered = newest_valid_q && newest_judged_q && held_judged_q && newest_q.run != 0
+      && newest_q.connection == held_q.connection;
   assign impatient = lingered_q == $bits(lingered_q)'(LINGER_CYCLES) || covers_q == $bits(covers_q)'(LINGER_PACKETS)
       || !held_judged_q || !(sending_i || answer_valid_o);
   assign releases = held_valid_q && (impatient || (newest_valid_q && !covered));
@@ -112,7 +114,8 @@ module answerer
       newest_judged_q <= judged;
       newest_q <= '{
           nak: fate_i == FATE_FIRST_AHEAD,
-          verdict: judged ? verdict_i : fate_i == FATE_BEHIND ? status_e'(4'(recorded) + STATUS_ACCEPTED) : STATUS_EMPTY,
+          verdict: judged ? verdict_i : fate_i == FATE_BEHIND ? status_e'(4'(recorded) + STATUS_ACCEPTED)
+              : STATUS_EMPTY,
           run: judged ? run_d.length : '0,
           connection: connection_of(packet_i.header),
           incarnation: packet_i.header.incarnation,

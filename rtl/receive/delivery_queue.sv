@@ -3,6 +3,7 @@
 module delivery_queue
   import verve_spec_pkg::*;
   import verve_pkg::*;
+  import verve_traffic_pkg::*;
 (
     input logic clk_i,
     input logic rst_i,
@@ -51,7 +52,7 @@ module delivery_queue
 
   // ---- The plan ----
 
-  logic [19:0] count_pages_q[CONTEXTS];
+  page_t count_pages_q[CONTEXTS];
   ring_setup_t counts;
   ticket_answer_t ticket_q;
   logic asks;
@@ -93,13 +94,15 @@ module delivery_queue
     case (delivery.kind)
       PACKET_KIND_MESSAGE: begin
         if (delivery.length > length_t'(SLOT_MARK_AT)) transfer_o.length = {lines_for(delivery.length), LINE_BITS'(0)};
-        transfer_o.offset = in_bytes(line_of(delivery.offset) + 1'b1);
+        transfer_o.offset = in_bytes((page_offset(delivery.page) | 1) + line_of(delivery.offset));
         transfer_o.sequel = THEN_MARK;
+        transfer_o.sequel_offset = in_bytes(page_offset(delivery.page) + line_of(delivery.offset));
       end
       PACKET_KIND_PUT: begin
         transfer_o.length = delivery.length;
         if (delivery.counted) transfer_o.sequel = THEN_COUNT;
-        transfer_o.sequel_offset = in_bytes(page_offset(count_pages_q[delivery.ctx])) | offset_t'(delivery.region) * COUNT_BYTES;
+        transfer_o.sequel_offset = in_bytes(page_offset(count_pages_q[delivery.ctx]))
+            | offset_t'(delivery.region) * COUNT_BYTES;
       end
       PACKET_KIND_REPLY: begin
         if (ticket_q.honoured) transfer_o.length = delivery.length;

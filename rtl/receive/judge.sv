@@ -4,6 +4,7 @@
 module judge
   import verve_spec_pkg::*;
   import verve_pkg::*;
+  import verve_traffic_pkg::*;
 (
     input logic clk_i,
     input logic rst_i,
@@ -63,7 +64,8 @@ module judge
   always_ff @(posedge clk_i) begin
     receiving_q <= pending_o || opened_i.valid ? receiving_q & enabled_i : enabled_i;
     if (near_i.valid) begin
-      present_q <= receiving_q[near_i.envelope.ctx] && (near_i.header.kind != PACKET_KIND_SET_REGION || is_from_itself(near_i));
+      present_q <= receiving_q[near_i.envelope.ctx]
+          && (near_i.header.kind != PACKET_KIND_SET_REGION || is_from_itself(near_i));
       key_matches_q <= near_i.envelope.key == key || near_i.foreign;
       message_q <= near_i.header.kind == PACKET_KIND_MESSAGE;
       request_q <= has_body(near_i.header.kind) && !is_response(near_i.header.kind);
@@ -123,6 +125,7 @@ module judge
 
   status_e queue_verdict, region_verdict;
   offset_t slot, region_offset;
+  page_t queue_page;
   index_t slot_index;
   discharge_t discharged;
   logic [31:0] count;
@@ -143,6 +146,7 @@ module judge
       .coming_i,
       .near_i,
       .verdict_o(queue_verdict),
+      .page_o(queue_page),
       .slot_o(slot),
       .index_o(slot_index),
       .admitted_i(admitted && message_q)
@@ -195,6 +199,7 @@ module judge
         node: node_t'(packet_i.header.node),
         sender: packet_i.header.ctx,
         length: packet_i.envelope.length - length_t'(ACCESS_BYTES),
+        page: queue_page,
         offset: request_q ? region_offset : offset_t'(packet_i.target.offset),
         word: packet_i.header.kind == PACKET_KIND_PUT ? 64'(count) : packet_i.extent
     };

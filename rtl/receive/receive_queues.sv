@@ -6,6 +6,7 @@
 module receive_queues
   import verve_spec_pkg::*;
   import verve_pkg::*;
+  import verve_traffic_pkg::*;
 (
     input logic clk_i,
     input logic rst_i,
@@ -21,7 +22,8 @@ module receive_queues
 
     // A message takes the slot if it is admitted and the verdict is `STATUS_ACCEPTED`.
     output status_e verdict_o,
-    output offset_t slot_o,
+    output page_t   page_o,
+    output offset_t slot_o,     // From the start of that page.
     output index_t  index_o,
     input  logic    admitted_i
 );
@@ -34,7 +36,7 @@ module receive_queues
     logic full;  // Follows from `progress`, but a verdict has no time to work it out.
     logic [2:0] lines_log2;
     logic [3:0] slots_log2;
-    logic [19:0] page;
+    page_t page;
     progress_t progress;
   } queue_t;
 
@@ -123,9 +125,11 @@ module receive_queues
   assign freed = order_q.data;
   assign too_long = body_lines_q >> queue.lines_log2 != 0;
 
-  assign verdict_o = !queue.open ? STATUS_REFUSED : too_long ? STATUS_TOO_LONG : queue.full ? STATUS_REFUSED : STATUS_ACCEPTED;
+  assign verdict_o = !queue.open ? STATUS_REFUSED : too_long ? STATUS_TOO_LONG : queue.full ? STATUS_REFUSED
+      : STATUS_ACCEPTED;
   assign index_o = queue.progress.card;
-  assign slot_o = in_bytes(page_offset(queue.page) + (line_offset_t'(wrapped(index_o, queue.slots_log2)) << queue.lines_log2));
+  assign page_o = queue.page;
+  assign slot_o = in_bytes(line_offset_t'(wrapped(index_o, queue.slots_log2)) << queue.lines_log2);
 
   always_comb begin
     queue_d = queue;
@@ -150,7 +154,8 @@ module receive_queues
   end
 
   always_ff @(posedge clk_i) begin
-    if (near_i.valid) body_lines_q <= near_i.envelope.length <= length_t'(SLOT_MARK_AT) ? '0 : lines_for(near_i.envelope.length);
+    if (near_i.valid)
+      body_lines_q <= near_i.envelope.length <= length_t'(SLOT_MARK_AT) ? '0 : lines_for(near_i.envelope.length);
 
     if (access_i.valid) value_o <= '0;
     else if (order_q.kind == REPORT && queue.open) value_o <= queue.progress;

@@ -4,6 +4,7 @@
 module receive_windows
   import verve_spec_pkg::*;
   import verve_pkg::*;
+  import verve_traffic_pkg::*;
 (
     input logic clk_i,
     input logic rst_i,

@@ -12,6 +12,7 @@ module receiver
   import verve_spec_pkg::*;
   import verve_port_pkg::*;
   import verve_pkg::*;
+  import verve_traffic_pkg::*;
 (
     input logic clk_i,
     input logic rst_i,
@@ -205,7 +206,8 @@ module receiver
       fates_tally_q[COUNTER_DUPLICATES] <= answering_fate_q inside {FATE_BEHIND, FATE_FAR_BEHIND};
       fates_tally_q[COUNTER_OUT_OF_ORDER] <= answering_fate_q inside {FATE_FIRST_AHEAD, FATE_AHEAD};
       fates_tally_q[COUNTER_BAD_CRCS] <= answering_fate_q == FATE_BAD_CRC;
-      fates_tally_q[COUNTER_STRAYS] <= answering_fate_q == FATE_STRAY || (answering_fate_q == FATE_FOREIGN && !accepted);
+      fates_tally_q[COUNTER_STRAYS]
+          <= answering_fate_q == FATE_STRAY || (answering_fate_q == FATE_FOREIGN && !accepted);
       fates_tally_q[COUNTER_OVERRUNS] <= answering_fate_q == FATE_OVERRUN;
     end
   end

@@ -4,6 +4,7 @@ module atomic_unit
   import verve_spec_pkg::*;
   import verve_port_pkg::*;
   import verve_pkg::*;
+  import verve_traffic_pkg::*;
 (
     input logic clk_i,
     input logic rst_i,
@@ -203,7 +204,14 @@ module atomic_unit
 
   assign write_o = '{
       valid: step_q == WRITE,
-      beat: '{write: 1'b1, last: 1'b1, bytes: wide ? 10'd8 : 10'd4, ctx: work.duty.ctx, offset: work.duty.source, default: '0},
+      beat: '{
+          write: 1'b1,
+          last: 1'b1,
+          bytes: wide ? 10'd8 : 10'd4,
+          ctx: work.duty.ctx,
+          offset: work.duty.source,
+          default: '0
+      },
       word: wide ? result_q : {2{result_q[63:32]}}
   };
 

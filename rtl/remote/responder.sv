@@ -7,6 +7,7 @@ module responder
   import verve_spec_pkg::*;
   import verve_port_pkg::*;
   import verve_pkg::*;
+  import verve_traffic_pkg::*;
 (
     input logic clk_i,
     input logic rst_i,

@@ -5,6 +5,7 @@
 module tickets
   import verve_spec_pkg::*;
   import verve_pkg::*;
+  import verve_traffic_pkg::*;
 (
     input logic clk_i,
     input logic rst_i,
@@ -94,7 +95,8 @@ module tickets
       sweep_q <= '{active: 1'b1, default: '1};
     end
     // It counts down, and stops by borrowing its own `active`.
-    if (sweeps) sweep_q <= sweep_q - (holding_q[sweep_q.ctx] ? $bits(sweep_q)'(1) : $bits(sweep_q)'(sweep_q.ticket) + 1'b1);
+    if (sweeps && holding_q[sweep_q.ctx]) sweep_q <= sweep_q - 1'b1;
+    else if (sweeps) sweep_q <= {{sweep_q.active, sweep_q.ctx} - 1'b1, number_t'(TICKETS - 1)};
     if (rst_i) {beats_q, sweep_q} <= '0;
   end
 
@@ -195,7 +197,10 @@ module tickets
   assign old = books_q[ctx];
 
   always_comb begin
-    changed = '{open: old.open, silent: cause_q == SWEEP && !opening_i.valid ? old.silent | chosen : old.silent & ~chosen};
+    changed = '{
+        open: old.open,
+        silent: cause_q == SWEEP && !opening_i.valid ? old.silent | chosen : old.silent & ~chosen
+    };
     if (opening_i.valid) changed.open = holding_q[ctx] ? old.open | chosen : chosen;
     else if (closes_q) changed.open = old.open & ~chosen;
   end

@@ -7,6 +7,7 @@ module payload_stage
   import verve_spec_pkg::*;
   import verve_port_pkg::*;
   import verve_pkg::*;
+  import verve_traffic_pkg::*;
 (
     input logic clk_i,
     input logic rst_i,
@@ -62,18 +63,20 @@ module payload_stage
 
   // ---- Admitting ----
 
+  submitter_t commander;
   staged_t oldest;
   read_result_t result;
   logic [7:0] lines_ahead_q;
   logic bad, direct, replies, oldest_valid, result_valid, wire_is_near_q, releases, released_q;
 
+  assign commander = submitter_t'(command_i.read.ctx);
   assign bad = command_i.route == ROUTE_BAD;
-  assign direct = bad || (command_i.read.lines == 0 && !holding_q[submitter_t'(command_i.read.ctx)]);
+  assign direct = bad || (command_i.read.lines == 0 && !holding_q[commander]);
   assign replies = reply_i.valid && reply_admission_o.room;
 
   assign command_admission_o = '{
       room: calm_i,
-      blocked: !bad && (brimming_q[submitter_t'(command_i.read.ctx)] || (command_i.route == ROUTE_PACKET && command_window_full_i)),
+      blocked: !bad && (brimming_q[commander] || (command_i.route == ROUTE_PACKET && command_window_full_i)),
       eased: window_opened_i || released_q
   };
   assign reply_admission_o = '{
@@ -124,7 +127,7 @@ module payload_stage
       moved_q <= '{
           reads: !command_i.valid || submission.read.lines != 0,
           route: submission.route,
-          submitter: command_i.valid ? submitter_t'(submission.read.ctx) : RESPONDER,
+          submitter: command_i.valid ? commander : RESPONDER,
           node: submission.node,
           lines: submission.read.lines,
           entry: submission.entry
@@ -181,11 +184,13 @@ module payload_stage
 
   // ---- The accounts ----
 
-  beats_t beats, beats_d;
+  beats_t beats, change, brim;
   logic took_line_q;
 
-  assign beats_d = entered_q ? beats + beats_t'(moved_q.lines) + 1'b1 : beats + ~beats_t'(moved_q.lines);
-  assign busy_o  = reader_busy || entered_q || released_q;
+  assign change = entered_q ? beats_t'(moved_q.lines) + 1'b1 : ~beats_t'(moved_q.lines);
+  assign brim = entered_q ? beats_t'(ALLOWANCE - 1) - beats_t'(moved_q.lines)
+                          : beats_t'(ALLOWANCE + 1) + beats_t'(moved_q.lines);
+  assign busy_o = reader_busy || entered_q || released_q;
 
   lut_ram #(
       .item_t(beats_t),
@@ -195,15 +200,16 @@ module payload_stage
       .clear_i(rst_i),
       .write_i(entered_q || released_q),
       .write_address_i(moved_q.submitter),
-      .item_i(beats_d),
+      .item_i(beats + change),
       .read_address_i(moved_q.submitter),
       .item_o(beats)
   );
 
   always_ff @(posedge clk_i) begin
+    // Both describe the new account, but there is no time to wait for its sum.
     if (entered_q || released_q) begin
-      holding_q[moved_q.submitter]  <= beats_d != 0;
-      brimming_q[moved_q.submitter] <= beats_d >= beats_t'(ALLOWANCE);
+      holding_q[moved_q.submitter]  <= entered_q || beats != beats_t'(moved_q.lines) + 1'b1;
+      brimming_q[moved_q.submitter] <= beats >= brim;
     end
 
     // A release takes a cycle to show in the count, so the next one waits for that.

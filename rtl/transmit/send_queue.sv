@@ -4,6 +4,7 @@ module send_queue
   import verve_spec_pkg::*;
   import verve_port_pkg::*;
   import verve_pkg::*;
+  import verve_traffic_pkg::*;
 (
     input logic clk_i,
     input logic rst_i,

@@ -5,6 +5,7 @@
 module send_windows
   import verve_spec_pkg::*;
   import verve_pkg::*;
+  import verve_traffic_pkg::*;
 (
     input logic clk_i,
     input logic rst_i,
@@ -54,7 +55,12 @@ module send_windows
     psn_t oldest;
   } window_t;
 
-  localparam window_t NEW_WINDOW = '{oldest: psn_t'(FIRST_PSN), next: psn_t'(FIRST_PSN), reach: place_t'(FIRST_PSN + 1), default: '0};
+  localparam window_t NEW_WINDOW = '{
+      oldest: psn_t'(FIRST_PSN),
+      next: psn_t'(FIRST_PSN),
+      reach: place_t'(FIRST_PSN + 1),
+      default: '0
+  };
 
   typedef enum logic [2:0] {
     NOTHING,
@@ -94,7 +100,13 @@ module send_windows
     ticked_q <= {ticked_q[1:0], tick_ready_o};
 
     if (operates) begin
-      reading_q <= '{cause: NOTHING, departure: departure_i, verdict: answer_i.verdict, run: answer_i.run, psn: answer_i.psn};
+      reading_q <= '{
+          cause: NOTHING,
+          departure: departure_i,
+          verdict: answer_i.verdict,
+          run: answer_i.run,
+          psn: answer_i.psn
+      };
       reading_q.departure.connection <= connection;
     end
     if (rst_i || !operates) reading_q.cause <= NOTHING;
@@ -111,6 +123,8 @@ module send_windows
 
   window_t window, window_d;
   departure_t departure;
+  logic [3:0] backoff;
+  logic [MAX_BACKOFF:0] periods;
   logic numbers, empty, in_window, expired, timed_out, gives_up, settles;
 
   state_table #(
@@ -134,7 +148,9 @@ module send_windows
   assign settles = changing_q.cause == ACK && in_window && !precedes(window.oldest, run_start_q);
 
   // The first tick may come at once, so a time-out takes one more than twice its multiple.
-  assign expired = (window.timeouts < 8'(MAX_BACKOFF) ? window.ticks[4'(window.timeouts[2:0])+4'd1] : window.ticks[MAX_BACKOFF+1]);
+  assign backoff = window.timeouts < 8'(MAX_BACKOFF) ? window.timeouts[3:0] : 4'(MAX_BACKOFF);
+  assign periods = window.ticks[MAX_BACKOFF+1:1];
+  assign expired = periods[backoff];
   assign gives_up = 9'(window.timeouts) + 1'b1 >= 9'(retry_limit_i);
 
   // Giving up on replies waits for those that have no number yet, or they would follow a hole in their get.
@@ -159,7 +175,8 @@ module send_windows
     case (changing_q.cause)
       DEPARTURE: begin
         job_valid_o = departure.departs;
-        job_o.kind = departure.route == ROUTE_PACKET ? JOB_APPEND : departure.route == ROUTE_FRAME ? JOB_FRAME : JOB_REJECT;
+        job_o.kind = departure.route == ROUTE_PACKET ? JOB_APPEND : departure.route == ROUTE_FRAME ? JOB_FRAME
+            : JOB_REJECT;
         job_o.psn = window.next;
         if (departure.reserves) window_d.reach = window.reach + 1'b1;
         if (departure.connection.response && departure.reserves) window_d.unnumbered = window.unnumbered + 1'b1;
@@ -199,11 +216,13 @@ module send_windows
   // ---- What follows from it ----
 
   // The full windows are marked apart from the table, because a submission must know at once.
+  place_t window_mask;
   logic fills, frees;
   logic [1:0] marked_full;
 
+  assign window_mask = departure.connection.response ? place_t'(REPLY_WINDOW - 1) : place_t'(SEND_WINDOW - 1);
   assign fills = changing_q.cause == DEPARTURE && departure.reserves
-      && ((window.reach ^ place_t'(window.oldest)) & (departure.connection.response ? place_t'(REPLY_WINDOW - 1) : '1)) == 0;
+      && ((window.reach ^ place_t'(window.oldest)) & window_mask) == 0;
   assign frees = settles || (timed_out && gives_up);
   assign busy_o = reading_q.cause != NOTHING;
 

@@ -4,6 +4,7 @@ module frame_builder
   import verve_spec_pkg::*;
   import verve_port_pkg::*;
   import verve_pkg::*;
+  import verve_traffic_pkg::*;
   import verve_wire_pkg::*;
 (
     input logic clk_i,

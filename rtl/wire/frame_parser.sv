@@ -6,6 +6,7 @@ module frame_parser
   import verve_spec_pkg::*;
   import verve_port_pkg::*;
   import verve_pkg::*;
+  import verve_traffic_pkg::*;
   import verve_wire_pkg::*;
 (
     input logic clk_i,
@@ -169,7 +170,8 @@ module frame_parser
 
     if (!found_q.valid || rst_i) fate_o <= FATE_NONE;
     else if (!found_q.sized) fate_o <= FATE_STRAY;
-    else if (found_q.foreign) fate_o <= !found_q.for_service ? FATE_STRAY : found_q.overrun ? FATE_OVERRUN : FATE_FOREIGN;
+    else if (found_q.foreign)
+      fate_o <= !found_q.for_service ? FATE_STRAY : found_q.overrun ? FATE_OVERRUN : FATE_FOREIGN;
     else if (!found_q.whole_words || crc_q != expected_crc_q) fate_o <= FATE_BAD_CRC;
     else if (!found_q.well_formed || !found_q.addressed || claimed_ip_q != peer_ip_q) fate_o <= FATE_STRAY;
     else if (found_q.overrun) fate_o <= FATE_OVERRUN;

@@ -3,6 +3,7 @@ package verve_wire_pkg;
   import verve_spec_pkg::*;
   import verve_port_pkg::*;
   import verve_pkg::*;
+  import verve_traffic_pkg::*;
 
   // Between a number and its bytes on the wire, in either direction.
   function automatic logic [15:0] big_endian(logic [15:0] value);
