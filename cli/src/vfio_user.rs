@@ -65,6 +65,9 @@ fn offer(simulator: &str, node: u16, path: PathBuf) -> Result<TempPath> {
                 path.display()
             )
         })?;
-    thread::spawn(move || eprintln!("verve: card {node} has stopped: {}", slot.serve()));
+    thread::spawn(move || {
+        slot.serve()
+            .inspect_err(|cause| eprintln!("error: card {node} cannot take a machine: {cause}"))
+    });
     Ok(TempPath::try_from_path(path)?)
 }

@@ -43,19 +43,16 @@ impl VirtualSlot {
         Ok(Self { server, function: Function { card, config: ConfigSpace::new() } })
     }
 
-    /// Serves one machine after another, each with a card that is fresh. Returns why it cannot go on.
-    pub fn serve(mut self) -> io::Error {
-        loop {
-            if let Err(failure) = self.function.unplug() {
-                return failure;
-            }
+    /// Serves one machine after another, each with a fresh card, for as long as the simulator runs.
+    pub fn serve(mut self) -> io::Result<()> {
+        while self.function.unplug().is_ok() {
             // Any other error is that of a machine which was killed.
-            if let Err(vfio_user::Error::SocketAccept(failure)) =
-                self.server.run(&mut self.function)
+            if let Err(vfio_user::Error::SocketAccept(cause)) = self.server.run(&mut self.function)
             {
-                return failure;
+                return Err(cause);
             }
         }
+        Ok(())
     }
 }
 
