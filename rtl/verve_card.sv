@@ -9,6 +9,9 @@
 //
 // `command_path`, `transmitter`, `responder`, `receiver` and `interrupts` reach memory through `dma_port`.
 //
+// The `matcher` pairs the receiver's tagged messages with the command path's posts, and gives the command
+// path its own gets.
+//
 // A beat moves at a rising edge at which its valid and, if it has one, its ready are high. Valid never
 // waits for ready, and what is offered stays until it is taken. No output depends on an input within
 // the cycle, except that `pcie_config_i.bus_master` gates `dma_request_valid_o`.
@@ -16,6 +19,8 @@ module verve_card
   import verve_spec_pkg::*;
   import verve_port_pkg::*;
   import verve_pkg::*;
+  import verve_traffic_pkg::*;
+  import verve_match_pkg::*;
 (
     input logic clk_i,
 
@@ -101,7 +106,7 @@ module verve_card
   send_t send;
   sent_t sent;
   line_t payload_line;
-  logic deposited, send_valid, send_ready, next_line;
+  logic deposited, sending, send_valid, send_ready, next_line;
 
   // Gets and atomics: those of this card, and those that it serves.
   ticket_query_t response;
@@ -338,6 +343,7 @@ module verve_card
       .next_line_o(next_line),
       .line_i(payload_line),
       .sent_o(sent),
+      .sending_o(sending),
       .body_lookup_o(body_lookup),
       .body_i(body),
       .peer_lookup_o(destination_lookup),
@@ -421,7 +427,7 @@ module verve_card
       .frame_fits_o(frame_fits),
       .heard_o(heard),
       .heard_valid_o(heard_valid),
-      .sends_waiting_i(send_valid),
+      .sending_i(sending),
       .answer_o(answer),
       .answer_valid_o(answer_valid),
       .answer_ready_i(answer_ready),
@@ -498,8 +504,8 @@ module verve_card
       .rst_i(rst),
       .access_i(access),
       .value_o(counter_value),
-      .tally_i(dma_tally | interrupt_tally | command_tally | transmit_tally | builder_tally | parser_tally | receive_tally
-          | match_tally),
+      .tally_i(dma_tally | interrupt_tally | command_tally | transmit_tally
+          | builder_tally | parser_tally | receive_tally | match_tally),
       .bytes_delivered_i(bytes_delivered),
       .bytes_placed_i(bytes_placed)
   );

@@ -4,6 +4,8 @@ module command_path
   import verve_spec_pkg::*;
   import verve_port_pkg::*;
   import verve_pkg::*;
+  import verve_traffic_pkg::*;
+  import verve_match_pkg::*;
 (
     input logic clk_i,
     input logic rst_i,

@@ -5,6 +5,7 @@ module fetcher
   import verve_spec_pkg::*;
   import verve_port_pkg::*;
   import verve_pkg::*;
+  import verve_match_pkg::*;
 (
     input logic clk_i,
     input logic rst_i,

@@ -4,6 +4,7 @@
 module places
   import verve_spec_pkg::*;
   import verve_pkg::*;
+  import verve_match_pkg::*;
 (
     input logic clk_i,
     input logic rst_i,

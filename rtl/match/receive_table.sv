@@ -7,6 +7,7 @@
 module receive_table
   import verve_spec_pkg::*;
   import verve_pkg::*;
+  import verve_match_pkg::*;
 (
     input logic clk_i,
     input logic rst_i,

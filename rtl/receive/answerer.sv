@@ -6,6 +6,7 @@
 module answerer
   import verve_spec_pkg::*;
   import verve_pkg::*;
+  import verve_traffic_pkg::*;
 (
     input logic clk_i,
     input logic rst_i,
@@ -16,14 +17,16 @@ module answerer
     input status_e verdict_i,
     input psn_t    missing_i,
 
-    input  logic    sends_waiting_i,
+    input  logic    sending_i,
     output answer_t answer_o,
     output logic    answer_valid_o,
     input  logic    answer_ready_i,
 
     output logic busy_o
 );
-  localparam int unsigned LINGER_CYCLES = 16;
+  // Three long packets, or sixteen short ones: well within a time-out, and within a window.
+  localparam int unsigned LINGER_CYCLES = 192;
+  localparam int unsigned LINGER_PACKETS = 16;
 
   // A verdict in three bits. A cleared table says `STATUS_ACCEPTED`.
   typedef logic [2:0] code_t;
@@ -95,10 +98,13 @@ module answerer
   answer_t newest_q, held_q;
   logic newest_valid_q, newest_judged_q, held_valid_q, held_judged_q;
   logic [$clog2(LINGER_CYCLES)-1:0] lingered_q;
+  logic [$clog2(LINGER_PACKETS):0] covers_q;
   logic covered, impatient, releases, room;
 
-  assign covered = newest_valid_q && newest_judged_q && held_judged_q && newest_q.run != 0 && newest_q.connection == held_q.connection;
-  assign impatient = &lingered_q || !held_judged_q || !(sends_waiting_i || answer_valid_o);
+  assign covered = newest_valid_q && newest_judged_q && held_judged_q && newest_q.run != 0
+      && newest_q.connection == held_q.connection;
+  assign impatient = lingered_q == $bits(lingered_q)'(LINGER_CYCLES) || covers_q == $bits(covers_q)'(LINGER_PACKETS)
+      || !held_judged_q || !(sending_i || answer_valid_o);
   assign releases = held_valid_q && (impatient || (newest_valid_q && !covered));
   assign busy_o = held_valid_q;
 
@@ -108,7 +114,8 @@ module answerer
       newest_judged_q <= judged;
       newest_q <= '{
           nak: fate_i == FATE_FIRST_AHEAD,
-          verdict: judged ? verdict_i : fate_i == FATE_BEHIND ? status_e'(4'(recorded) + STATUS_ACCEPTED) : STATUS_EMPTY,
+          verdict: judged ? verdict_i : fate_i == FATE_BEHIND ? status_e'(4'(recorded) + STATUS_ACCEPTED)
+              : STATUS_EMPTY,
           run: judged ? run_d.length : '0,
           connection: connection_of(packet_i.header),
           incarnation: packet_i.header.incarnation,
@@ -117,6 +124,7 @@ module answerer
     end
 
     lingered_q   <= held_valid_q && !releases ? lingered_q + 1'b1 : '0;
+    covers_q <= (held_valid_q && !releases ? covers_q : '0) + $bits(covers_q)'(newest_valid_q);
     held_valid_q <= (newest_valid_q || (held_valid_q && !releases)) && !rst_i;
     if (newest_valid_q) begin
       held_q <= newest_q;

@@ -4,6 +4,8 @@
 module judge
   import verve_spec_pkg::*;
   import verve_pkg::*;
+  import verve_traffic_pkg::*;
+  import verve_match_pkg::*;
 (
     input logic clk_i,
     input logic rst_i,
@@ -65,7 +67,8 @@ module judge
   always_ff @(posedge clk_i) begin
     receiving_q <= pending_o || opened_i.valid ? receiving_q & enabled_i : enabled_i;
     if (near_i.valid) begin
-      present_q <= receiving_q[near_i.envelope.ctx] && (near_i.header.kind != PACKET_KIND_SET_REGION || is_from_itself(near_i));
+      present_q <= receiving_q[near_i.envelope.ctx]
+          && (near_i.header.kind != PACKET_KIND_SET_REGION || is_from_itself(near_i));
       key_matches_q <= near_i.envelope.key == key || near_i.foreign;
       message_q <= near_i.header.kind == PACKET_KIND_MESSAGE;
       request_q <= has_body(near_i.header.kind) && !is_response(near_i.header.kind);
@@ -87,48 +90,53 @@ module judge
     return {node_t'(packet.header.node), packet.header.ctx, packet.envelope.lane};
   endfunction
 
-  logic [LANE_WORD_BITS-1:0] refused;
-  lane_t coming_lane, lane, marked_lane_q;
-  logic marks_q;
+  logic [LANE_WORD_BITS-1:0] refused, refused_q, marked;
+  lane_t far_lane, near_lane, lane;
+  status_e verdict;
+  logic request, behind_refusal_q;
 
-  assign coming_lane = lane_of(coming_i);
+  assign far_lane = lane_of(far_i);
+  assign near_lane = lane_of(near_i);
   assign lane = lane_of(packet_i);
 
-  // A lane is marked in the cycle after its verdict, which is soon enough for the next request.
-  logic [LANE_WORD_BITS-1:0] marked;
-
-  always_comb begin
-    marked = refused;
-    marked[marked_lane_q.position] = verdict_o == STATUS_REFUSED;
-  end
-
+  // Requests are two cycles apart, so each sees how the one before has marked its lane.
   forwarding_ram #(
       .item_t(logic [LANE_WORD_BITS-1:0]),
       .DEPTH (LANE_WORDS)
   ) lanes (
       .clk_i,
       .clear_i(rst_i),
-      .write_i(marks_q),
-      .write_address_i(marked_lane_q.word),
+      .write_i(request && !packet_i.foreign),
+      .write_address_i(lane.word),
       .item_i(marked),
-      .lookup_i(coming_i.valid && coming_i.stored != 0 && !coming_i.foreign),
-      .address_i(coming_lane.word),
+      .lookup_i(far_i.valid && far_i.stored != 0),
+      .address_i(far_lane.word),
       .item_o(refused)
   );
 
+  always_comb begin
+    marked = refused_q;
+    marked[lane.position] = verdict == STATUS_REFUSED;
+  end
+
+  always_ff @(posedge clk_i) begin
+    refused_q <= refused;
+    behind_refusal_q <= near_i.envelope.follows && refused[near_lane.position];
+  end
+
   // ---- The queue or the region ----
 
-  status_e queue_verdict, region_verdict, verdict;
+  status_e queue_verdict, region_verdict;
   offset_t slot, region_offset;
+  page_t queue_page;
   index_t slot_index;
   discharge_t discharged;
   logic [31:0] count;
-  logic request, known, behind_refusal, admitted, counted;
+  logic known, admitted, counted;
 
   assign request = request_q && (is_judged(fate_i) || fate_i == FATE_FOREIGN);
   assign known = present_q && key_matches_q;
-  assign behind_refusal = packet_i.envelope.follows && refused[lane.position];
-  assign admitted = request && known && !behind_refusal;
+  assign admitted = request && known && !behind_refusal_q;
 
   receive_queues queues (
       .clk_i,
@@ -141,6 +149,7 @@ module judge
       .coming_i,
       .near_i,
       .verdict_o(queue_verdict),
+      .page_o(queue_page),
       .slot_o(slot),
       .index_o(slot_index),
       .admitted_i(admitted && message_q)
@@ -172,15 +181,11 @@ module judge
   always_comb begin
     if (!request) verdict = STATUS_ACCEPTED;
     else if (!known) verdict = STATUS_NO_RECEIVER;
-    else if (behind_refusal) verdict = STATUS_REFUSED;
+    else if (behind_refusal_q) verdict = STATUS_REFUSED;
     else verdict = message_q ? queue_verdict : region_verdict;
   end
 
-  always_ff @(posedge clk_i) begin
-    verdict_o <= verdict;
-    marks_q <= request && !packet_i.foreign;
-    marked_lane_q <= lane;
-  end
+  always_ff @(posedge clk_i) verdict_o <= verdict;
 
   // ---- The delivery ----
 
@@ -219,6 +224,7 @@ module judge
         node: node_t'(packet_i.header.node),
         sender: packet_i.header.ctx,
         length: packet_i.envelope.length - length_t'(ACCESS_BYTES),
+        page: queue_page,
         offset: request_q ? region_offset : offset_t'(packet_i.target.offset),
         word: packet_i.header.kind == PACKET_KIND_PUT ? 64'(count) : packet_i.extent
     };

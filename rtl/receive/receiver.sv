@@ -5,13 +5,15 @@
 //   cycle after the last beat    1         2         3         4         5
 //   frame_parser                 header    CRC
 //   receive_windows              lookup              sequence
-//   regions                      lookup              checks    verdict
-//   judge, receive_queues                  lookup              verdict
+//   judge, regions               lookup              checks    verdict
+//   receive_queues                         lookup              verdict
 //   answerer                                         lookup              answer
 module receiver
   import verve_spec_pkg::*;
   import verve_port_pkg::*;
   import verve_pkg::*;
+  import verve_traffic_pkg::*;
+  import verve_match_pkg::*;
 (
     input logic clk_i,
     input logic rst_i,
@@ -35,7 +37,7 @@ module receiver
     output answer_t heard_o,
     output logic    heard_valid_o,
 
-    input  logic    sends_waiting_i,
+    input  logic    sending_i,
     output answer_t answer_o,
     output logic    answer_valid_o,
     input  logic    answer_ready_i,
@@ -151,7 +153,7 @@ module receiver
       .fate_i(answering_fate_q),
       .verdict_i(verdict),
       .missing_i(answering_missing_q),
-      .sends_waiting_i,
+      .sending_i,
       .answer_o,
       .answer_valid_o,
       .answer_ready_i,
@@ -219,7 +221,8 @@ module receiver
       fates_tally_q[COUNTER_DUPLICATES] <= answering_fate_q inside {FATE_BEHIND, FATE_FAR_BEHIND};
       fates_tally_q[COUNTER_OUT_OF_ORDER] <= answering_fate_q inside {FATE_FIRST_AHEAD, FATE_AHEAD};
       fates_tally_q[COUNTER_BAD_CRCS] <= answering_fate_q == FATE_BAD_CRC;
-      fates_tally_q[COUNTER_STRAYS] <= answering_fate_q == FATE_STRAY || (answering_fate_q == FATE_FOREIGN && !accepted);
+      fates_tally_q[COUNTER_STRAYS]
+          <= answering_fate_q == FATE_STRAY || (answering_fate_q == FATE_FOREIGN && !accepted);
       fates_tally_q[COUNTER_OVERRUNS] <= answering_fate_q == FATE_OVERRUN;
     end
   end
