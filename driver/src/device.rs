@@ -64,14 +64,22 @@ pub trait Device: Send + Sync {
 
     /// The time since some fixed moment. A card that runs inside the process gives simulated time.
     fn now(&self) -> Duration {
-        static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-        START.elapsed()
+        wall_time()
     }
 
     /// Lets a little time pass, between two looks at the card.
     fn pause(&self) {
-        std::thread::sleep(Duration::from_micros(50));
+        nap();
     }
+}
+
+pub(crate) fn wall_time() -> Duration {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed()
+}
+
+pub(crate) fn nap() {
+    std::thread::sleep(Duration::from_micros(50));
 }
 
 /// What the descriptors of a shared device are.
@@ -109,6 +117,15 @@ impl Backend {
                 let descriptors = descriptors.try_into().map_err(|_| Error::NotShareable)?;
                 Ok(Vfio::adopt(regions, descriptors)?.into())
             }
+        }
+    }
+
+    /// Whether [`Device::now`] is simulated time, which passes only while the caller pauses.
+    pub fn has_simulated_time(&self) -> bool {
+        match self {
+            Self::Vfio(_) => false,
+            Self::Simulator(device) => device.is_timed(),
+            Self::InProcess(_) => true,
         }
     }
 

@@ -1,6 +1,6 @@
 //! The endpoint as a job's threads share it: one lock, the VPIDs, and the operations under way.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{mem, process};
 
 use parking_lot::MutexGuard;
@@ -180,7 +180,8 @@ pub(crate) fn wait_timeout<T>(
         if value.is_some() || timeout.is_zero() {
             return value;
         }
-        let left = timeout.checked_sub(start.get_or_insert_with(Instant::now).elapsed())?;
+        let now = engine.endpoint.peek_at_clock();
+        let left = timeout.checked_sub(now - *start.get_or_insert(now))?;
         turn(engine, Some(left));
     }
 }

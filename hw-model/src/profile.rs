@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+pub use verve_driver::sim::clock::{MAPPING_CALL_NS, MAPPING_PAGE_NS};
 use verve_spec::limits::CLOCK_MHZ;
 
 /// A time or a span, in cycles of the card's clock.
@@ -41,14 +42,14 @@ pub const HOP_DELAY_NS: u64 = 500;
 /// The switch's buffer for each of its output ports.
 pub const SWITCH_BUFFER_BYTES: usize = 1 << 20;
 
-/// What a call that maps or unmaps memory takes its host, where that is charged for.
-pub const MAPPING_CALL_NS: u64 = 2000;
-/// What each page adds to that.
-pub const MAPPING_PAGE_NS: u64 = 100;
-
 /// How long `cycles` last.
 pub fn duration(cycles: Cycle) -> Duration {
     Duration::from_nanos(start_of(cycles) / NANOSECOND)
+}
+
+/// The first cycle that starts no earlier than so many nanoseconds, or the last that there is.
+pub(crate) fn cycle_at(nanoseconds: u64) -> Cycle {
+    edge_after(nanoseconds.saturating_mul(NANOSECOND)).min(END_OF_TIME)
 }
 
 pub(crate) const fn nanos(nanoseconds: u64) -> Picos {

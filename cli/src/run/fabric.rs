@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use verve_driver::{Card, CardConfig, NodeService, ServiceThread, sim};
 use verve_model::{Faults, Figures};
 
+use super::plan::Clock;
 use super::scratch::Scratch;
 use super::simulator::{self, Model, Simulator};
 use crate::board::Boards;
@@ -29,6 +30,10 @@ pub struct FabricArgs {
     /// The most of its own memory that a rank may have pinned for a simulated card, such as 64K
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     memlock: Option<u64>,
+
+    /// The time that MPI_Wtime and the library's clock give
+    #[arg(long, value_enum, default_value = "wall")]
+    pub clock: Clock,
 }
 
 fn parse_size(text: &str) -> Result<u64> {
@@ -88,6 +93,10 @@ impl Fabric {
                 args.memlock.is_none(),
                 "`--memlock` needs a simulated card, and one node has none\nhelp: add `--nodes 2`"
             );
+            ensure!(
+                args.clock == Clock::Wall,
+                "`--clock sim` needs simulated cards, and one node has none\nhelp: add `--nodes 2`"
+            );
             return Ok(Self::default());
         }
 
@@ -124,6 +133,10 @@ impl Fabric {
         ensure!(
             args.faults.is_none(),
             "`--faults` needs a simulated network\nhelp: leave it out, or use `--nic rtl`"
+        );
+        ensure!(
+            args.clock == Clock::Wall,
+            "`--clock sim` needs simulated cards\nhelp: leave it out, or use `--nic rtl`"
         );
         let boards = Boards::find(args.nodes)?;
         Ok(Self { boards, description: Some("VFIO cards"), ..Self::default() })

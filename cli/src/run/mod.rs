@@ -67,7 +67,13 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let scratch = Scratch::new()?;
     let mut fabric = Fabric::start(&args.fabric, &scratch)?;
     let mut account = Account::open(placement.len(), nodes, fabric.description())?;
-    let plan = Plan { program, placement, services: fabric.services(), account: account.name() };
+    let plan = Plan {
+        program,
+        placement,
+        services: fabric.services(),
+        account: account.name(),
+        clock: args.fabric.clock,
+    };
 
     let progress = Progress::start()?;
     let job = match &mpi {

@@ -10,7 +10,7 @@ use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use lddtree::{DependencyAnalyzer, Library};
 use verve::capability::MAX_PROCESSES_PER_NODE;
 
-use super::plan::Plan;
+use super::plan::{Clock, Plan};
 use super::rank;
 
 /// Where Open MPI and MPICH tell a process its rank.
@@ -88,7 +88,9 @@ impl Mpi {
         }
 
         let ranks = plan.placement.len();
-        let crowded = ranks + usize::from(has_cards) > thread::available_parallelism()?.get();
+        // In simulated time each poll gives up the core, and a nap of MPICH's would let time pass.
+        let crowded = plan.clock == Clock::Wall
+            && ranks + usize::from(has_cards) > thread::available_parallelism()?.get();
         let mut command = Command::new(&self.mpiexec);
         command.env("FI_PROVIDER", "verve").env("FI_PROVIDER_PATH", folder);
         for inherited in RANK_VARIABLES {

@@ -35,6 +35,14 @@ impl Program {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+pub enum Clock {
+    /// This machine's time
+    Wall,
+    /// The cards' time, with a model of the hosts' work
+    Sim,
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Plan {
     pub program: Program,
@@ -44,6 +52,7 @@ pub struct Plan {
     pub services: Vec<String>,
     /// Where ranks report their traffic.
     pub account: String,
+    pub clock: Clock,
 }
 
 impl Plan {
@@ -59,6 +68,10 @@ impl Plan {
     pub fn place(&self, command: &mut Command, node: u16) {
         command.env(Config::NODE, node.to_string());
         command.env(Config::ACCOUNT, &self.account);
+        match self.clock {
+            Clock::Wall => command.env_remove(Config::CLOCK),
+            Clock::Sim => command.env(Config::CLOCK, "sim"),
+        };
         match self.services.get(usize::from(node)) {
             Some(service) => command.env(Config::SERVICE, service),
             None => command.env_remove(Config::SERVICE),

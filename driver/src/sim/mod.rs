@@ -1,15 +1,20 @@
 //! The back end for a card in the simulator's process.
 
+pub mod clock;
 pub mod protocol;
 
 use std::fs::File;
 use std::ops::RangeInclusive;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use rustix::event::{EventfdFlags, eventfd};
+use serde::de::DeserializeOwned;
 
 use self::protocol::{Reply, Request};
+use crate::device::{nap, wall_time};
 use crate::error::Action;
 use crate::socket::Socket;
 use crate::{Bar, Device, DmaMemory, Error, Pages, Result, Shared};
@@ -33,6 +38,8 @@ pub struct Simulator {
     name: Option<String>,
     /// Held from a request to its reply.
     turn: Mutex<()>,
+    /// Its accesses happen at this process's simulated time.
+    timed: AtomicBool,
 }
 
 impl Simulator {
@@ -45,23 +52,47 @@ impl Simulator {
     }
 
     pub(crate) fn attached(socket: Socket, node: u16) -> Self {
-        Self { socket, node, name: None, turn: Mutex::new(()) }
+        Self { socket, node, name: None, turn: Mutex::new(()), timed: AtomicBool::new(false) }
     }
 
-    /// Makes any request but a write, and waits for its reply.
+    /// Has this process keep simulated time from now on, and use this card by that [`clock`].
+    pub fn keep_time(self: &Arc<Self>) {
+        clock::join(self);
+        self.timed.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether [`Simulator::keep_time`] has been called.
+    pub fn is_timed(&self) -> bool {
+        self.timed.load(Ordering::Relaxed)
+    }
+
+    /// Makes any request but a write or a wait, and waits for its reply.
     pub fn call(&self, request: &Request, descriptors: &[BorrowedFd]) -> Result<u32> {
+        self.exchange::<Reply>(request, descriptors)?.map_err(Error::SimulatorRefused)
+    }
+
+    /// Makes a request, and waits for an answer of the type that it has.
+    pub fn exchange<A: DeserializeOwned>(
+        &self,
+        request: &Request,
+        descriptors: &[BorrowedFd],
+    ) -> Result<A> {
         let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
-        let reply =
-            self.socket.send(request, descriptors).and_then(|()| self.socket.receive::<Reply>());
-        let (reply, _) = reply.map_err(|_| Error::SimulatorGone { node: self.node })?;
-        reply.map_err(Error::SimulatorRefused)
+        let reply = self.socket.send(request, descriptors).and_then(|()| self.socket.receive());
+        reply.map(|(reply, _)| reply).map_err(|_| Error::SimulatorGone { node: self.node })
+    }
+
+    fn change_mappings(&self, bytes: u64, call: impl FnOnce() -> Result<u32>) -> Result<()> {
+        if self.is_timed() { clock::map(bytes, call) } else { call() }.map(drop)
     }
 }
 
 impl Device for Simulator {
     fn write(&self, bar: Bar, offset: u64, bytes: &[u8]) {
         // A posted write has no answer. If the simulator has gone, `check` says so.
-        let _ = self.socket.send(&Request::Write { bar, offset, bytes: bytes.to_vec() }, &[]);
+        let write =
+            || _ = self.socket.send(&Request::Write { bar, offset, bytes: bytes.to_vec() }, &[]);
+        if self.is_timed() { clock::write(write) } else { write() }
     }
 
     fn read(&self, offset: u64) -> u32 {
@@ -71,18 +102,18 @@ impl Device for Simulator {
     fn map(&self, iova: u64, memory: &DmaMemory) -> Result<()> {
         let bytes = memory.size() as u64;
         let request = Request::Map { iova, offset: 0, bytes, read: true, write: true };
-        self.call(&request, &[memory.as_fd()]).map(drop)
+        self.change_mappings(bytes, || self.call(&request, &[memory.as_fd()]))
     }
 
     fn pin(&self, iova: u64, pages: Pages) -> Result<()> {
         let writable = pages.is_writable();
         let (address, bytes) = (pages.first_page() as u64, pages.page_bytes() as u64);
         let request = Request::Pin { iova, pid: std::process::id(), address, bytes, writable };
-        self.call(&request, &[lend(pages)?.as_fd()]).map(drop)
+        self.change_mappings(bytes, || self.call(&request, &[lend(pages)?.as_fd()]))
     }
 
     fn unmap(&self, iova: u64, bytes: u64) -> Result<()> {
-        self.call(&Request::Unmap { iova, bytes }, &[]).map(drop)
+        self.change_mappings(bytes, || self.call(&Request::Unmap { iova, bytes }, &[]))
     }
 
     fn iova_ranges(&self) -> Result<Vec<RangeInclusive<u64>>> {
@@ -107,5 +138,13 @@ impl Device for Simulator {
 
     fn check(&self) -> Result<()> {
         if self.socket.is_closed() { Err(Error::SimulatorGone { node: self.node }) } else { Ok(()) }
+    }
+
+    fn now(&self) -> Duration {
+        if self.is_timed() { clock::peek() } else { wall_time() }
+    }
+
+    fn pause(&self) {
+        if self.is_timed() { clock::before_poll() } else { nap() }
     }
 }

@@ -1,7 +1,7 @@
 //! What the driver and the simulator say to each other, over a [`Socket`](crate::socket::Socket).
 //!
 //! The simulator serves its own user only. It carries out one connection's requests in order, and
-//! answers each but [`Request::Write`] with a [`Reply`].
+//! answers each with a [`Reply`], but for [`Request::Write`] and [`Request::Wait`].
 
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +30,31 @@ pub enum Request {
     Reset,
     /// Allows or forbids the card's DMA. It is allowed at first.
     BusMaster { enabled: bool },
+    /// Lets time pass, and is answered by [`Woken`]. From its first wait on, a connection holds
+    /// the simulator's time back between waits.
+    Wait(Wait),
+}
+
+/// What a process that keeps simulated time waits for. Times are in nanoseconds.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Wait {
+    /// The earliest moment to go on.
+    pub until: u64,
+    /// Before a poll: for how much longer to wait while there is no news.
+    pub patience: Option<u64>,
+    /// The process has done something that is news to the others on its node.
+    pub acted: bool,
+    /// The kernel's number for the thread that waits.
+    pub thread: u32,
+}
+
+/// The end of a [`Wait`].
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Woken {
+    /// The simulator's time, in nanoseconds.
+    pub now: u64,
+    /// Since the last poll, the card has written to the node's memory or a neighbour has acted.
+    pub news: bool,
 }
 
 /// The word that was read, or zero; or why the request failed.

@@ -6,6 +6,7 @@ mod tests;
 
 use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -147,6 +148,12 @@ impl Job {
     /// Moves messages and serves peers' operations once, without waiting.
     pub fn progress(&self) {
         self.lock().progress();
+    }
+
+    /// The time since some fixed moment: simulated under `verve run --clock sim`, and otherwise the
+    /// system's monotonic time. Time-outs go by this clock.
+    pub fn now(&self) -> Duration {
+        self.lock().endpoint.now()
     }
 
     /// The way that messages take to `vpid`.

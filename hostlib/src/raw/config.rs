@@ -17,6 +17,8 @@ pub struct Config {
     pub rank: Option<u32>,
     /// Keeps every receive from the card, to measure what matching there is worth.
     pub host_matching: bool,
+    /// The process keeps simulated time, if its card is in the simulator.
+    pub simulated_clock: bool,
 }
 
 impl Config {
@@ -26,6 +28,8 @@ impl Config {
     pub const SERVICE: &str = "VERVE_SERVICE";
     /// The variable that holds [`Config::account`].
     pub const ACCOUNT: &str = "VERVE_ACCOUNT";
+    /// The variable that is `sim` for [`Config::simulated_clock`].
+    pub const CLOCK: &str = "VERVE_CLOCK";
     /// The variables that launchers put the rank in. The first that is set counts.
     pub const RANK: [&str; 3] = ["VERVE_RANK", "PMIX_RANK", "PMI_RANK"];
 
@@ -37,6 +41,7 @@ impl Config {
             account: variable(Self::ACCOUNT),
             rank: Self::RANK.into_iter().find_map(number).transpose()?,
             host_matching: false,
+            simulated_clock: variable(Self::CLOCK).is_some_and(|clock| clock == "sim"),
         })
     }
 }

@@ -44,6 +44,8 @@ mod shm;
 mod types;
 mod waiting;
 
+pub use verve_driver::sim::clock::read as simulated_time;
+
 pub use self::{
     address::Address,
     config::Config,

@@ -1,5 +1,7 @@
 //! Shared memory and the card as one wire.
 
+use verve_driver::sim::clock;
+
 use super::{
     Route, Token,
     card::Card,
@@ -12,6 +14,8 @@ use crate::sys::span::Span;
 pub(super) struct Routes {
     pub(super) shm: Shm,
     pub(super) card: Option<Box<Card>>,
+    /// The process keeps simulated time, and its work counts on that clock.
+    pub(super) timed: bool,
 }
 
 impl Routes {
@@ -47,12 +51,19 @@ impl Wire for Routes {
         payload: Span<'_>,
         token: Option<Token>,
     ) -> Transmit {
+        if self.timed {
+            clock::catch_up();
+        }
+        let bytes = payload.len();
         let (taken, result) = match &mut self.card {
             Some(card) if to.route == Route::Card => {
                 (card.transmit(to, header, payload, token), Transmit::InFlight)
             }
             _ => (self.shm.transmit(to, header, payload), Transmit::Arrived),
         };
+        if self.timed && taken {
+            clock::handled(bytes);
+        }
         if taken { result } else { Transmit::Busy }
     }
 

@@ -55,13 +55,25 @@ impl Cluster {
     }
 
     fn read_words(&mut self, node: usize, bar: u8, offset: u64, bytes: usize) -> Result<u64> {
+        self.start_read(node, bar, offset, bytes);
+        self.finish_read(node)
+    }
+
+    pub(crate) fn start_read(&mut self, node: usize, bar: u8, offset: u64, bytes: usize) {
         let is_aligned = offset.is_multiple_of(bytes as u64);
         assert!(
             is_aligned && fits_bar(bar, offset, bytes),
             "a bad read of BAR {bar} at {offset:#x}"
         );
         self.access_bar(node, BarRequest { bar, offset, bytes, line: None });
-        self.run_while(READ_TIMEOUT, |cluster| cluster.nodes[node].host.answer.is_none())?;
+    }
+
+    pub(crate) fn has_answer(&self, node: usize) -> bool {
+        self.nodes[node].host.answer.is_some()
+    }
+
+    pub(crate) fn finish_read(&mut self, node: usize) -> Result<u64> {
+        self.run_while(READ_TIMEOUT, |cluster| !cluster.has_answer(node))?;
         let answer = self.nodes[node].host.answer.take();
         answer.map_or_else(|| self.fail(Error::NoAnswer { node, to: "a read of a register" }), Ok)
     }
@@ -192,6 +204,11 @@ impl Cluster {
     /// Sets how often the switch mistreats a frame.
     pub fn set_faults(&mut self, faults: Faults) {
         self.switch.faults = faults;
+    }
+
+    /// Holds every frame at its sender's port for `cycles`, as a longer pipeline in the card would.
+    pub fn delay_frames(&mut self, cycles: Cycle) {
+        self.switch.delay = start_of(cycles);
     }
 
     /// Shows `passes` each frame and its sender, and drops those for which it returns false.

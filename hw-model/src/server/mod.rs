@@ -1,5 +1,6 @@
 //! Serves a cluster to live processes, which reach it through the driver's simulator back end.
 
+mod lockstep;
 mod requests;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 use verve_driver::socket::{Listener, Socket};
 
+use self::lockstep::{INQUIRY_INTERVAL, Lockstep};
 use crate::profile::{self, Cycle};
 use crate::{Cluster, SwitchCounts};
 
@@ -106,6 +108,7 @@ pub struct Server {
     /// What has been collected from the cards' counters.
     counted: Figures,
     monitor: Monitor,
+    lockstep: Lockstep,
 }
 
 impl Server {
@@ -124,6 +127,7 @@ impl Server {
             waiting: None,
             counted: Figures::default(),
             monitor: Monitor::default(),
+            lockstep: Lockstep::default(),
         })
     }
 
@@ -138,6 +142,7 @@ impl Server {
         epoll::add(&self.epoll, stop, epoll::EventData::new_u64(STOP), epoll::EventFlags::IN)?;
         let mut events = [MaybeUninit::uninit(); 64];
         loop {
+            self.lockstep.inquire();
             let timeout = self.sleep_limit().and_then(|limit| Timespec::try_from(limit).ok());
             let ready = match epoll::wait(&self.epoll, &mut events, timeout.as_ref()) {
                 Err(Errno::INTR) => continue,
@@ -172,6 +177,10 @@ impl Server {
 
     /// How long the next event of the cluster can wait. `None` is for as long as no client acts.
     fn sleep_limit(&mut self) -> Option<Duration> {
+        if let Some(horizon) = self.horizon() {
+            let is_held = horizon <= self.cluster.now();
+            return Some(if is_held { INQUIRY_INTERVAL } else { Duration::ZERO });
+        }
         let next = self.cluster.next_event()?;
         let gap = next - self.cluster.now();
         if gap <= LONGEST_JUMP {
@@ -189,11 +198,14 @@ impl Server {
     }
 
     fn simulate(&mut self, steps: usize) -> crate::Result<()> {
+        self.release()?;
         for _ in 0..steps {
             if self.sleep_limit() != Some(Duration::ZERO) {
                 break;
             }
-            self.cluster.run_to_next_event()?;
+            let (now, stops) = (self.cluster.now(), [self.cluster.next_event(), self.horizon()]);
+            self.cluster.run_for(stops.into_iter().flatten().min().unwrap_or(now) - now)?;
+            self.release()?;
         }
         Ok(())
     }

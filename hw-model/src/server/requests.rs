@@ -29,7 +29,9 @@ impl Server {
                 Ok(Some((request, files))) => self.answer(token, &mut client, request, files)?,
                 Err(_) => false,
             };
+            self.lockstep.heard(token, self.cluster.now());
             if !stays {
+                self.lockstep.forget(token);
                 let starting = self.phases.iter_mut().find(|at| **at == Phase::Starting(token));
                 starting.into_iter().for_each(|phase| *phase = Phase::Off);
                 return Ok(heard);
@@ -55,7 +57,16 @@ impl Server {
                 return self.write(node, bar, offset, &bytes);
             }
             (Some(node), Request::Read { offset }) if fits_bar(CONTROL_BAR, offset, 4) => {
+                self.finish_read(node)?;
+                if self.lockstep.is_in_use() {
+                    self.start_read(token, node, offset);
+                    return Ok(true);
+                }
                 Ok(self.cluster.read_bar(node, CONTROL_BAR, offset)?)
+            }
+            (Some(node), Request::Wait(wait)) => {
+                self.lockstep.wait(token, node, wait);
+                return Ok(true);
             }
             (Some(_), Request::Read { offset }) => {
                 Err(format!("the control BAR has no word at {offset:#x}"))
@@ -144,6 +155,7 @@ impl Server {
 
     /// Adds up a card's counters before they are lost.
     pub(super) fn collect_counters(&mut self, node: usize) -> Result<()> {
+        self.finish_read(node)?;
         if self.phases[node] != Phase::On {
             return Ok(());
         }

@@ -56,6 +56,8 @@ pub(crate) struct Switch {
     pub faults: Faults,
     pub filter: Option<Filter>,
     pub counts: SwitchCounts,
+    /// What a frame takes besides the profile's hop.
+    pub delay: Picos,
     ports: BTreeMap<Mac, usize>,
     /// Frames between an input and an output, each with the node that sent it.
     crossing: Agenda<(usize, Vec<u8>)>,
@@ -69,6 +71,7 @@ impl Switch {
             faults: Faults::default(),
             filter: None,
             counts: SwitchCounts::default(),
+            delay: 0,
             ports: (0..nodes).map(|node| (station(node).mac, node)).collect(),
             crossing: Agenda::default(),
             rng,
@@ -84,7 +87,7 @@ impl Switch {
     pub fn collect(&mut self, node: usize) {
         let mut sent = std::mem::take(&mut self.links[node].sent);
         for Timed { time, frame } in sent.drain(..) {
-            self.admit(node, time + nanos(HOP_DELAY_NS), frame);
+            self.admit(node, time + nanos(HOP_DELAY_NS) + self.delay, frame);
         }
         self.links[node].sent = sent;
     }

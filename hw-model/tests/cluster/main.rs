@@ -1,6 +1,7 @@
 //! The cluster under the real driver: in this process, and behind its server.
 
 mod in_process;
+mod lockstep;
 mod served;
 
 use verve_driver::{Context, Destination, Posted, QueueShape};

@@ -17,7 +17,7 @@ use verve_spec::control::{IDENTITY, MAGIC, Retry};
 use crate::{QUEUE, SHAPE, send, stream};
 
 /// A server of two nodes, on a thread.
-struct Served {
+pub struct Served {
     name: String,
     monitor: Monitor,
     stop: PipeWriter,
@@ -25,11 +25,11 @@ struct Served {
 }
 
 impl Served {
-    fn start(faults: Faults) -> Self {
+    pub fn start(faults: Faults) -> Self {
         Self::start_with(|cluster| cluster.set_faults(faults))
     }
 
-    fn start_with(adjust: impl FnOnce(&mut Cluster)) -> Self {
+    pub fn start_with(adjust: impl FnOnce(&mut Cluster)) -> Self {
         static SERVERS: AtomicUsize = AtomicUsize::new(0);
         let number = SERVERS.fetch_add(1, Ordering::Relaxed);
         let name = format!("@verve-model-test-{}-{number}", std::process::id());
@@ -41,11 +41,11 @@ impl Served {
         Self { name, monitor, stop, thread }
     }
 
-    fn connect(&self, node: u16) -> Simulator {
+    pub fn connect(&self, node: u16) -> Simulator {
         Simulator::connect(&self.name, node).unwrap()
     }
 
-    fn open(&self, node: u16) -> Context {
+    pub fn open(&self, node: u16) -> Context {
         // Twelve time-outs pass in a few milliseconds, unless the server holds time back.
         let retry = Retry { timeout: 4096, limit: 12 };
         let config = CardConfig { retry, ..CardConfig::simulated(node, 2) };

@@ -77,6 +77,11 @@ pub fn family() -> Family {
     LIBRARY.family
 }
 
+/// The address of one of MPI's own symbols.
+pub fn find(name: &CStr) -> NonNull<c_void> {
+    LIBRARY.find(name)
+}
+
 struct Library {
     family: Family,
     handle: NonNull<c_void>,

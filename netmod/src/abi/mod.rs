@@ -10,6 +10,7 @@
 mod address_vector;
 mod atomic;
 mod calls;
+mod clock;
 mod completion_queue;
 mod counter;
 mod domain;

@@ -141,9 +141,9 @@ impl Card {
         })
     }
 
-    /// The device, if it runs inside this process and so keeps a time of its own.
-    pub(super) fn in_process(&self) -> Option<&Backend> {
-        Some(self.context.device()).filter(|device| matches!(device, Backend::InProcess(_)))
+    /// The device, if it keeps simulated time.
+    pub(super) fn timekeeper(&self) -> Option<&Backend> {
+        Some(self.context.device()).filter(|device| device.has_simulated_time())
     }
 
     pub(super) fn max_message(&self) -> usize {
@@ -358,7 +358,7 @@ impl Card {
 
     /// Lets a moment pass while the card owes an answer that is due within microseconds.
     fn stand_by(&mut self, protocol: &mut Protocol) {
-        match self.in_process() {
+        match self.timekeeper() {
             Some(device) => device.pause(),
             None => std::thread::yield_now(),
         }

@@ -7,7 +7,7 @@ mod queues;
 
 use std::{fmt, mem, process, thread, time::Duration};
 
-use verve_driver::Context;
+use verve_driver::{Backend, Context};
 
 use self::progress::Vigil;
 use super::{
@@ -55,6 +55,13 @@ impl Endpoint {
 
     fn new(config: &Config, context: Option<Context>) -> Result<Endpoint> {
         let address = new_address(config, context.as_ref())?;
+        let timed = match context.as_ref().map(Context::device) {
+            Some(Backend::Simulator(simulator)) if config.simulated_clock => {
+                simulator.keep_time();
+                true
+            }
+            _ => false,
+        };
         let poller = Poller::new().map_err(Error::system("make an epoll set"))?;
         let card =
             context.map(|context| Card::open(context, address, poller.clone())).transpose()?;
@@ -63,8 +70,8 @@ impl Endpoint {
             .map_err(Error::system("report to the launcher that VERVE_ACCOUNT names"))?;
         Ok(Endpoint {
             protocol: Protocol::new(address, ledger),
-            vigil: Vigil::new(card.as_ref().and_then(Card::in_process).cloned()),
-            routes: Routes { shm, card: card.map(Box::new) },
+            vigil: Vigil::new(card.as_ref().and_then(Card::timekeeper).cloned()),
+            routes: Routes { shm, card: card.map(Box::new), timed },
             waker: Waker::new(poller).map_err(Error::system("make an eventfd"))?,
             host_matching: config.host_matching,
             pace: Pace::new(),

@@ -6,7 +6,7 @@ use std::{
 };
 
 use rustix::time::{ClockId, clock_gettime};
-use verve_driver::Backend;
+use verve_driver::{Backend, sim::clock};
 
 use super::Endpoint;
 use crate::raw::{Completion, Route, Sleep, Waker, waiting::NAP};
@@ -16,8 +16,8 @@ const PING_PERIOD: Duration = Duration::from_millis(250);
 
 /// The timers of an endpoint.
 pub(super) struct Vigil {
-    /// A card in this process. Its time is used instead of the system's, so that runs repeat.
-    in_process: Option<Backend>,
+    /// A card with simulated time, which is used instead of the system's, so that runs repeat.
+    timekeeper: Option<Backend>,
     /// The kernel's tick at the last check.
     checked: i64,
     next_pings: Duration,
@@ -28,22 +28,22 @@ pub(super) struct Vigil {
 }
 
 impl Vigil {
-    pub(super) fn new(in_process: Option<Backend>) -> Vigil {
+    pub(super) fn new(timekeeper: Option<Backend>) -> Vigil {
         let mut vigil =
-            Vigil { in_process, checked: 0, next_pings: Duration::ZERO, calm: false, armed: None };
+            Vigil { timekeeper, checked: 0, next_pings: Duration::ZERO, calm: false, armed: None };
         vigil.next_pings = vigil.now() + PING_PERIOD;
         vigil
     }
 
     pub(super) fn now(&self) -> Duration {
-        match &self.in_process {
+        match &self.timekeeper {
             Some(device) => device.now(),
             None => clock_gettime(ClockId::Monotonic).try_into().unwrap_or_default(),
         }
     }
 
     pub(super) fn pause(&self) {
-        match &self.in_process {
+        match &self.timekeeper {
             Some(device) => device.pause(),
             None => thread::sleep(Duration::from_micros(100)),
         }
@@ -54,7 +54,7 @@ impl Vigil {
         // This clock moves every few milliseconds, and costs a few nanoseconds to read.
         let clock = clock_gettime(ClockId::MonotonicCoarse);
         let tick = clock.tv_sec << 32 | clock.tv_nsec;
-        std::mem::replace(&mut self.checked, tick) != tick || self.in_process.is_some()
+        std::mem::replace(&mut self.checked, tick) != tick || self.timekeeper.is_some()
     }
 }
 
@@ -64,6 +64,31 @@ impl Endpoint {
     /// After a run of calls that found nothing, each call yields the core.
     #[inline]
     pub fn progress(&mut self) -> bool {
+        if self.routes.timed { self.progress_in_simulated_time() } else { self.take_turn() }
+    }
+
+    #[cold]
+    fn progress_in_simulated_time(&mut self) -> bool {
+        clock::before_poll();
+        let moved = self.take_turn();
+        if moved {
+            clock::handled(0);
+        }
+        moved
+    }
+
+    /// The time since some fixed moment, by which waits end. It is simulated if the card's is.
+    pub fn now(&self) -> Duration {
+        if self.routes.timed { clock::read() } else { self.vigil.now() }
+    }
+
+    /// [`Endpoint::now`] for the library's own use, which takes no simulated time.
+    pub(crate) fn peek_at_clock(&self) -> Duration {
+        self.vigil.now()
+    }
+
+    #[inline(always)]
+    fn take_turn(&mut self) -> bool {
         let checked = (self.vigil.is_check_due() || self.routes.shm.wants_check()) && self.check();
         if self.advance() || checked {
             self.rouse();
@@ -129,7 +154,7 @@ impl Endpoint {
             self.rouse();
             return true;
         }
-        if self.vigil.armed.is_none() && self.vigil.in_process.is_none() {
+        if self.vigil.armed.is_none() && self.vigil.timekeeper.is_none() {
             self.pace.yield_core();
         }
         false
@@ -167,7 +192,7 @@ impl Endpoint {
 
     #[inline]
     fn prepare_sleep(&mut self) -> Rest {
-        if let Some(device) = &self.vigil.in_process {
+        if let Some(device) = &self.vigil.timekeeper {
             device.pause();
             Rest::Poll
         } else if self.pace.should_sleep() {

@@ -20,7 +20,9 @@ fn a_queue_carries_every_length_up_to_its_slot_size(case: &Case) -> Result<()> {
     let (queue, largest) = (case.job.queue()?, case.job.max_slot_size());
     let mut receiver = queue.receiver(3, largest)?;
     assert_eq!(receiver.poll()?, None);
+    let start = case.job.now();
     assert_eq!(receiver.poll_for(PAUSE)?, None);
+    assert!(case.job.now() - start >= PAUSE, "a time-out goes by the job's clock");
     case.meet()?;
 
     let mut lengths = (0..70).chain((70..largest).step_by(97)).chain([largest]);
