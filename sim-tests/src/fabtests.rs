@@ -7,9 +7,74 @@ use std::time::Duration;
 use crate::mpi::tools;
 use crate::{Fabric, Finished, Run, built};
 
+/// The tests of reliable datagram endpoints that `runfabtests.sh` calls functional and short, but
+/// for those that the manual lists as excluded.
+pub const PAIRS: &[&str] = &[
+    "fi_av_xfer -e rdm",
+    "fi_cq_data -e rdm -o senddata",
+    "fi_cq_data -e rdm -o writedata",
+    "fi_rdm",
+    "fi_rdm -U",
+    "fi_rdm_rma_event",
+    "fi_rdm_tagged_peek",
+    "fi_recv_cancel -e rdm -V",
+    "fi_unexpected_msg -e rdm -I 10 -v",
+    "fi_inject_test -A inject -v",
+    "fi_inject_test -N -A inject -v",
+    "fi_inject_test -A inj_complete -v",
+    "fi_inject_test -N -A inj_complete -v",
+    "fi_flood -e rdm -v -T 1",
+    "fi_flood -e rdm -v -T 1 -U",
+    "fi_rdm_multi_client -C 10 -I 5",
+    "fi_rdm_multi_client -C 10 -I 5 -U",
+    "fi_rma_bw -e rdm -o write -I 5",
+    "fi_rma_bw -e rdm -o write -I 5 -U",
+    "fi_rma_bw -e rdm -o read -I 5",
+    "fi_rma_bw -e rdm -o read -I 5 -U",
+    "fi_rma_bw -e rdm -o writedata -I 5",
+    "fi_rma_bw -e rdm -o writedata -I 5 -U",
+    "fi_rdm_atomic -I 5 -o all",
+    "fi_rdm_atomic -I 5 -o all -U",
+    "fi_rdm_atomic -I 5 -o all -v",
+    "fi_rdm_atomic -I 5 -o all -U -v",
+    "fi_rdm_cntr_pingpong -I 5",
+    "fi_multi_recv -e rdm -I 5",
+    "fi_rdm_pingpong -I 5",
+    "fi_rdm_pingpong -I 5 -U",
+    "fi_rdm_pingpong -I 5 -v",
+    "fi_rdm_pingpong -I 5 -v -U",
+    "fi_rdm_tagged_pingpong -I 5",
+    "fi_rdm_tagged_pingpong -I 5 -U",
+    "fi_rdm_tagged_pingpong -I 5 -v",
+    "fi_rdm_tagged_pingpong -I 5 -v -U",
+    "fi_rdm_tagged_bw -I 5",
+    "fi_rdm_tagged_bw -I 5 -U",
+    "fi_rdm_tagged_bw -I 5 -v",
+    "fi_rdm_tagged_bw -I 5 -v -U",
+];
+
+/// A few quick ones that between them use each kind of transfer.
+pub const SAMPLE: &[&str] = &[
+    "fi_rdm_tagged_peek",
+    "fi_multi_recv -e rdm -I 5 -S 4096 -v",
+    "fi_rma_bw -e rdm -o read -I 2 -w 1 -S 40000 -v",
+    "fi_rma_bw -e rdm -o writedata -I 2 -w 1 -S 40000 -U -v",
+    "fi_rdm_atomic -I 2 -o sum -z int64 -v",
+];
+
+/// The tests that are one process.
+pub const UNITS: &[&str] = &[
+    "fi_getinfo_test",
+    "fi_dom_test -n 2",
+    "fi_eq_test",
+    "fi_cq_test",
+    "fi_mr_test",
+    "fi_cntr_test",
+];
+
 /// A server and its client, as the two ranks of a job. They swap addresses over a loopback socket.
 const PAIR: &str = r#"
-    if [ "$VERVE_RANK" = 0 ]; then exec "$@" -p verve -E="$PORT" -O 127.0.0.1; fi
+    if [ "$VERVE_RANK" = 0 ]; then exec "$@" -p verve -E="$PORT"; fi
     until ss --listening --tcp --no-header "sport = $PORT" | grep -q .; do sleep 0.05; done
     exec "$@" -p verve -E="$PORT" 127.0.0.1
 "#;
@@ -23,10 +88,12 @@ pub fn pair(fabric: Fabric, test: &str) -> Finished {
     finished
 }
 
-/// Runs a test that is one process, and checks that some of it passed and none failed.
+/// Runs a test that is one process. It succeeds without the provider too, so the log must show
+/// that libfabric loaded it.
 pub fn unit(test: &str) {
-    let finished = run(Run::new(1, Fabric::SharedMemory), &format!("{test} -p verve"));
-    assert!(finished.stdout.contains("PASS"), "{test}: {finished}");
+    let logged = Run::new(1, Fabric::SharedMemory).env("FI_LOG_LEVEL", "info");
+    let finished = run(logged, &format!("{test} -p verve"));
+    assert!(finished.stderr.contains("registering provider: verve"), "{test}: {finished}");
 }
 
 fn run(run: Run, test: &str) -> Finished {

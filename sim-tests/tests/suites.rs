@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sim_tests::{Fabric, Run, applications};
+use sim_tests::{Fabric, Run, applications, fabtests};
 
 #[test]
 fn hpcc_succeeds_on_rtl_cards() {
@@ -24,4 +24,19 @@ fn a_message_of_more_than_4_gib_arrives() {
         let stats = run.arg("a_message_of_more_than_4_gib_arrives").finish().assert_passed();
         assert!(stats.shm_bytes + stats.nic_bytes > 4 << 30, "{stats:?}");
     }
+}
+
+#[test]
+fn fabtests_pass_on_shared_memory() {
+    fabtests::PAIRS.iter().for_each(|test| _ = fabtests::pair(Fabric::SharedMemory, test));
+}
+
+#[test]
+fn fabtests_pass_on_reference_cards() {
+    fabtests::PAIRS.iter().for_each(|test| _ = fabtests::pair(Fabric::Reference, test));
+}
+
+#[test]
+fn a_sample_of_fabtests_passes_on_rtl_cards() {
+    fabtests::SAMPLE.iter().for_each(|test| _ = fabtests::pair(Fabric::Rtl, test));
 }
