@@ -131,7 +131,7 @@ module command_rings
   assign flush_ready_o = step_q == FLUSH && read_ready_i;
   assign busy_o = looking || announcement_q.valid;
 
-  round_robin #(.N(CONTEXTS)) turns (
+  round_robin turns (
       .clk_i,
       .rst_i,
       .members_i(wanting_q & ~starved_q),

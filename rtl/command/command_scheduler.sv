@@ -63,7 +63,7 @@ module command_scheduler
   };
   assign busy_o = appended_q.valid || looking || offer_q.valid;
 
-  round_robin #(.N(CONTEXTS)) turns (
+  round_robin turns (
       .clk_i,
       .rst_i,
       .members_i(waiting_q & ~parked_q),

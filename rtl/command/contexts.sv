@@ -60,7 +60,7 @@ module contexts
   assign flush_o = '{valid: step_q == FLUSH, ctx: probe_o};
   assign busy_o = probing || closing_q != 0;
 
-  round_robin #(.N(CONTEXTS)) turns (
+  round_robin turns (
       .clk_i,
       .rst_i,
       .members_i(candidates_q),

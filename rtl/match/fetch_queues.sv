@@ -45,7 +45,7 @@ module fetch_queues
   assign fetch_valid_o = step_q == OFFER;
   assign busy_o = step_q == CHOOSE ? turn_valid : step_q != OFFER;
 
-  round_robin #(.N(CONTEXTS)) turns (
+  round_robin turns (
       .clk_i,
       .rst_i,
       .members_i(eligible),

@@ -144,7 +144,7 @@ module fetcher
       .item_o(tickets)
   );
 
-  round_robin #(.N(BERTHS)) turns (
+  round_robin turns (
       .clk_i,
       .rst_i,
       .members_i(changed_q),

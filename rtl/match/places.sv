@@ -58,20 +58,34 @@ module places
   assign has_place = held_by(coming_i.ctx) < free_q && (!coming_i.wild || has_wild_place) && enabled_i[coming_i.ctx];
   assign post_status_o = raced ? STATUS_RACED : has_place ? STATUS_ACCEPTED : STATUS_NO_PLACE;
 
+  // ---- How many users there are, in two steps ----
+
+  logic [7:0][7:0] users;
+  logic [7:0] any_in_row_q, several_in_row_q;
+
+  function automatic logic several(logic [7:0] row);
+    several = 1'b0;
+    for (int n = 1; n < 8; n++) several |= row[n] && (row & ~(8'hff << n)) != 0;
+  endfunction
+
+  assign users = enabled_i & ('1 << FIRST_USER_CONTEXT);
+
+  always_ff @(posedge clk_i) begin
+    for (int n = 0; n < 8; n++) {any_in_row_q[n], several_in_row_q[n]} <= {users[n] != 0, several(users[n])};
+    any_user_q <= any_in_row_q != 0;
+    several_users_q <= several_in_row_q != 0 || several(any_in_row_q);
+  end
+
   // ---- The accounts ----
 
-  logic [CONTEXTS-1:FIRST_USER_CONTEXT] users;
   ctx_t ctx;
   count_t free;
 
   assign free = free_q + count_t'(returned_i.valid);
-  assign users = enabled_i[CONTEXTS-1:FIRST_USER_CONTEXT];
   assign ctx = opened_q.valid ? opened_q.ctx : finding_i.ctx;
 
   always_ff @(posedge clk_i) begin
     opened_q <= opened_i;
-    any_user_q <= users != 0;
-    several_users_q <= (users & (users - 1'b1)) != 0;
     probe_is_empty_o <= taken_q[probe_i] == returned_q[probe_i];
 
     if (opened_q.valid || missed) unexpected_q[ctx] <= opened_q.valid ? '0 : unexpected_q[ctx] + 1'b1;

@@ -30,6 +30,7 @@ module purger
   } step_e;
 
   step_e step_q;
+  ctx_set_t candidates_q;
   logic turn_valid, is_done;
 
   // It counts down from the wild chain through every bucket, and then borrows from `more`.
@@ -49,10 +50,10 @@ module purger
     {search_o.ctx, search_o.wild, search_o.bucket} = {ctx_o, cursor_q.wild, cursor_q.bucket};
   end
 
-  round_robin #(.N(CONTEXTS)) turns (
+  round_robin turns (
       .clk_i,
       .rst_i,
-      .members_i(holding_o & ~enabled_i),
+      .members_i(candidates_q),
       .turn_o(ctx_o),
       .valid_o(turn_valid),
       .next_i(is_done || (step_q == CHOOSE && turn_valid && !holding_o[ctx_o]))
@@ -73,6 +74,7 @@ module purger
       CHECK: step_q <= is_done ? CHOOSE : cursor_q.more ? ASK : CHECK;
     endcase
 
+    candidates_q <= holding_o & ~enabled_i;
     if (is_done) holding_o[ctx_o] <= 1'b0;
     if (posting_i.valid) holding_o[posting_i.ctx] <= 1'b1;
 

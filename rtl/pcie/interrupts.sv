@@ -112,7 +112,7 @@ module interrupts
   assign due = allowed_q && pending_q[turn] && !masked_q[turn];
   assign busy_o = turn_valid && !valid_o;
 
-  round_robin #(.N(CONTEXTS)) turns (
+  round_robin turns (
       .clk_i,
       .rst_i,
       .members_i(candidates_q),
