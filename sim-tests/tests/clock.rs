@@ -42,3 +42,10 @@ fn native_programs_sleep_and_time_out_by_the_simulated_clock() {
     // One case waits 50 ms for nothing. By the wall clock, that takes no cycles.
     assert!(run.assert_passed().cycles >= 12_500_000, "{run}");
 }
+
+#[test]
+fn threads_that_spin_on_each_others_locks_do_not_run_the_clock_away() {
+    let suite = Mpi::OpenMpi4.build("sim-tests/mpi/suite");
+    let run = Run::new(4, Fabric::Reference).args(["--clock", "sim"]).arg(suite);
+    run.arg("threads_exchange_messages_at_once").finish().assert_passed();
+}

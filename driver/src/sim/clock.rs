@@ -5,7 +5,6 @@
 //! reach its clock, and the simulator does not pass that moment until the process waits again.
 //! So no result depends on when the kernel runs either of them.
 
-use std::cell::Cell;
 use std::mem::take;
 use std::process;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -31,10 +30,12 @@ pub const MAPPING_CALL_NS: u64 = 2000;
 pub const MAPPING_PAGE_NS: u64 = 100;
 /// Less CPU time than this may be the kernel's or a cold cache's, and does not count.
 const SHORTEST_STRETCH: Duration = Duration::from_micros(200);
-/// A look stands for many, if those before it found nothing: it may last this part of their time.
-const PATIENCE_DIVISOR: u64 = 8;
-/// But no longer than this.
-const MOST_PATIENCE_NS: u64 = 10_000;
+
+/// After so long a run of looks that found nothing, the next stands for many, and may last this
+/// much longer. It grows slowly past 10 µs, since the program may be probing and not waiting.
+fn patience(idle_ns: u64) -> u64 {
+    (idle_ns / 8).min(10_000).max(idle_ns / 256).min(1_000_000)
+}
 
 struct Clock {
     /// The way to the simulator, and the process that may use it: a forked child may not.
@@ -47,15 +48,12 @@ struct Clock {
     idle: u64,
     /// It has done something since its last wait that others on its node may see.
     acted: bool,
+    /// The thread that left this module last, and its CPU time then.
+    left: Option<(u32, Duration)>,
 }
 
 static CLOCK: Mutex<Clock> =
-    Mutex::new(Clock { link: None, now: 0, agreed: 0, idle: 0, acted: false });
-
-thread_local! {
-    /// This thread's CPU time, and the clock, when the thread last left this module.
-    static LEFT: Cell<Option<(Duration, u64)>> = const { Cell::new(None) };
-}
+    Mutex::new(Clock { link: None, now: 0, agreed: 0, idle: 0, acted: false, left: None });
 
 impl Clock {
     fn spend(&mut self, nanos: u64) {
@@ -73,12 +71,12 @@ impl Clock {
     fn look(&mut self) -> u64 {
         self.now += LOOK_NS;
         self.idle += LOOK_NS;
-        (self.idle / PATIENCE_DIVISOR).min(MOST_PATIENCE_NS)
+        patience(self.idle)
     }
 
     /// Waits for the simulator to reach the clock, and then for news for as long as `patience`.
     fn wait(&mut self, patience: Option<u64>) {
-        let thread = rustix::thread::gettid().as_raw_pid() as u32;
+        let thread = this_thread();
         let wait = Wait { until: self.now, patience, acted: take(&mut self.acted), thread };
         let link = self.link.as_ref().filter(|(_, owner)| *owner == process::id());
         let woken = link.and_then(|(link, _)| link.exchange(&Request::Wait(wait), &[]).ok());
@@ -99,17 +97,24 @@ fn cpu_time() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
+fn this_thread() -> u32 {
+    rustix::thread::gettid().as_raw_pid() as u32
+}
+
 /// Counts what this thread has computed, and then takes `step`, whose own CPU time does not count.
+///
+/// If another thread has called meanwhile, this one may only have spun on a lock while that one
+/// waited for the simulator. To count that would make the next wait longer, and so on without end.
 fn after_computing<T>(step: impl FnOnce(&mut Clock) -> T) -> T {
-    let stretch = LEFT.get().map(|(cpu, then)| (cpu_time().saturating_sub(cpu), then));
+    let (thread, cpu) = (this_thread(), cpu_time());
     let mut clock = lock();
-    if let Some((stretch, then)) = stretch.filter(|&(stretch, _)| stretch >= SHORTEST_STRETCH) {
-        // Threads compute side by side, so each counts from its own last call.
-        let beyond = (then + stretch.as_nanos() as u64).saturating_sub(clock.now);
-        clock.spend(beyond);
+    let own = clock.left.filter(|&(last, _)| last == thread);
+    let stretch = own.map_or(Duration::ZERO, |(_, then)| cpu.saturating_sub(then));
+    if stretch >= SHORTEST_STRETCH {
+        clock.spend(stretch.as_nanos() as u64);
     }
     let result = step(&mut clock);
-    LEFT.set(Some((cpu_time(), clock.now)));
+    clock.left = Some((thread, cpu_time()));
     result
 }
 
