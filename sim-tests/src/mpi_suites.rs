@@ -89,9 +89,6 @@ pub fn mpi4py(mpi: Mpi, fabric: Fabric, module: &str) {
     let library = mpiexec.ancestors().nth(2).unwrap().join("lib/libmpi.so");
     let run = Run::new(2, fabric).env("MPI4PY_LIBMPI", library).arg("--mpiexec").arg(mpiexec);
     let run = run.arg(folder.join("bin/python")).arg(folder.join("test/main.py"));
-    // MPICH miscounts this test's edges at random, over libfabric's `tcp` provider too.
-    let excluded = (mpi == Mpi::Mpich).then_some(["-x", "*.testDistgraphcomm"]);
-    let run = run.args(["--quiet", "--failfast", module]).args(excluded.into_iter().flatten());
-    let run = run.patience(PATIENCE).finish();
+    let run = run.args(["--quiet", "--failfast", module]).patience(PATIENCE).finish();
     assert!(run.status.success() && run.stderr.matches("OK").count() >= 2, "{run}");
 }

@@ -5,7 +5,8 @@
 use std::ffi::c_int;
 use std::ptr;
 
-use crate::mpi::{self, Family, Handle, Result, Slot, mpich};
+use crate::graph::{self, Contribution};
+use crate::mpi::{self, Array, Family, Handle, Result, Slot, mpich};
 use crate::shared_window::SharedWindow;
 use crate::{dynamic_window, nodes};
 
@@ -14,6 +15,7 @@ use crate::{dynamic_window, nodes};
 macro_rules! export {
     ($(fn $name:literal($($argument:ident: $type:ty),*) $body:block)*) => {$(
         const _: () = {
+            #[allow(clippy::too_many_arguments)]
             fn run($($argument: $type),*) -> Result $body
 
             // SAFETY: the signature is the one that the MPI standard gives this symbol.
@@ -34,6 +36,19 @@ macro_rules! export {
 export! {
     fn "Comm_split_type"(comm: Handle, kind: c_int, key: c_int, info: Handle, part: Slot) {
         nodes::split(comm, kind, key, info, part)
+    }
+
+    fn "Dist_graph_create"(
+        comm: Handle, count: c_int, sources: Array, degrees: Array, destinations: Array,
+        weights: Array, info: Handle, reorder: c_int, graph: Slot
+    ) {
+        if mpi::family() == Family::OpenMpi {
+            return mpi::dist_graph_create(
+                comm, count, sources, degrees, destinations, weights, info, reorder, graph,
+            );
+        }
+        let mine = Contribution { count, sources, degrees, destinations, weights };
+        graph::create(comm, mine, info, reorder, graph)
     }
 
     fn "Win_allocate_shared"(

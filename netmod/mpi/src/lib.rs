@@ -9,6 +9,7 @@ mod anonymous;
 mod clock;
 mod dynamic_window;
 mod exports;
+mod graph;
 mod locality;
 mod mpi;
 mod nodes;

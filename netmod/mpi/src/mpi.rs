@@ -5,7 +5,7 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::NonNull;
 use std::sync::LazyLock;
-use std::{mem, process};
+use std::{mem, process, slice};
 
 /// An MPI error code.
 pub type Result<T = ()> = std::result::Result<T, c_int>;
@@ -25,7 +25,9 @@ pub mod mpich {
     pub const COMM_TYPE_RESOURCE_GUIDED: c_int = 4;
     pub const WIN_CREATE_FLAVOR: c_int = 0x6600_0007;
     pub const WIN_FLAVOR_SHARED: c_int = 4;
+    pub const ERR_COMM: c_int = 5;
     pub const ERR_RANK: c_int = 6;
+    pub const ERR_ARG: c_int = 12;
     pub const ERR_SIZE: c_int = 51;
     pub const ERR_RMA_SHARED: c_int = 57;
 }
@@ -64,6 +66,32 @@ impl Slot {
                 Family::Mpich => self.0.cast::<u32>().read() as usize,
             }
         })
+    }
+}
+
+/// An array of `int`s, whose length MPI passes apart.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Array(*const c_int);
+
+impl Array {
+    pub fn of(numbers: &[c_int]) -> Self {
+        Self(numbers.as_ptr())
+    }
+
+    /// MPICH's `MPI_UNWEIGHTED`.
+    pub fn unweighted() -> Self {
+        // SAFETY: MPICH's header declares this symbol as a constant pointer to `int`.
+        unsafe { LIBRARY.find(c"MPI_UNWEIGHTED").cast().read() }
+    }
+
+    /// The `length` numbers that the program says it holds, unless it is null.
+    pub fn first(&self, length: usize) -> Option<&[c_int]> {
+        if length == 0 {
+            return Some(&[]);
+        }
+        // SAFETY: the program vouches for the length, and keeps the array until its call returns.
+        (!self.0.is_null()).then(|| unsafe { slice::from_raw_parts(self.0, length) })
     }
 }
 
@@ -125,6 +153,7 @@ fn give_up(reason: &str) -> ! {
 /// crate gives them is one that the program or MPI itself has vouched for.
 macro_rules! functions {
     ($($visible:vis fn $name:ident($($argument:ident: $type:ty),*) = $symbol:literal;)*) => {$(
+        #[allow(clippy::too_many_arguments)]
         $visible fn $name($($argument: $type),*) -> Result {
             type Function = unsafe extern "C" fn($($type),*) -> c_int;
             static FUNCTION: LazyLock<Function> = LazyLock::new(|| {
@@ -143,9 +172,20 @@ macro_rules! functions {
 functions! {
     pub fn comm_call_errhandler(comm: Handle, code: c_int) = c"PMPI_Comm_call_errhandler";
     pub fn comm_rank(comm: Handle, rank: &mut c_int) = c"PMPI_Comm_rank";
+    pub fn comm_size(comm: Handle, size: &mut c_int) = c"PMPI_Comm_size";
     pub fn comm_split(comm: Handle, color: c_int, key: c_int, part: Slot) = c"PMPI_Comm_split";
     pub fn comm_split_type(comm: Handle, kind: c_int, key: c_int, info: Handle, part: Slot)
         = c"PMPI_Comm_split_type";
+    pub fn comm_test_inter(comm: Handle, is_inter: &mut c_int) = c"PMPI_Comm_test_inter";
+    pub fn dist_graph_create(
+        comm: Handle, count: c_int, sources: Array, degrees: Array, destinations: Array,
+        weights: Array, info: Handle, reorder: c_int, graph: Slot
+    ) = c"PMPI_Dist_graph_create";
+    pub fn dist_graph_create_adjacent(
+        comm: Handle, in_degree: c_int, sources: Array, in_weights: Array,
+        out_degree: c_int, destinations: Array, out_weights: Array,
+        info: Handle, reorder: c_int, graph: Slot
+    ) = c"PMPI_Dist_graph_create_adjacent";
     pub fn stream_progress(stream: Handle) = c"PMPIX_Stream_progress";
     pub fn win_allocate_shared(
         size: isize, unit: c_int, info: Handle, comm: Handle, base: &mut usize, window: Slot
@@ -170,13 +210,26 @@ functions! {
     pub fn locate_setting(index: c_int, storage: &mut *mut c_int, source: usize, file: usize)
         = c"mca_base_var_get_value";
 
-    fn comm_size(comm: Handle, size: &mut c_int) = c"PMPI_Comm_size";
     fn allgather(
         mine: *const isize, bytes: c_int, element: Handle,
         all: *mut isize, bytes_each: c_int, same_element: Handle, comm: Handle
     ) = c"PMPI_Allgather";
+    fn alltoall(
+        sent: *const isize, bytes: c_int, element: Handle,
+        received: *mut isize, same_bytes: c_int, same_element: Handle, comm: Handle
+    ) = c"PMPI_Alltoall";
+    fn alltoallv(
+        sent: *const c_int, sizes: *const isize, starts: *const isize, element: Handle,
+        received: *mut c_int, its_sizes: *const isize, its_starts: *const isize, same_element: Handle,
+        comm: Handle
+    ) = c"PMPI_Alltoallv_c";
     fn info_get(info: Handle, key: *const c_char, room: c_int, value: *mut u8, found: &mut c_int)
         = c"PMPI_Info_get";
+}
+
+/// Reports an error as MPI would, and gives the code for the call to return.
+pub fn raise(comm: Handle, code: c_int) -> c_int {
+    comm_call_errhandler(comm, code).err().unwrap_or(code)
 }
 
 /// Every rank's `numbers`, in rank order. For MPICH only.
@@ -188,6 +241,35 @@ pub fn gather<const N: usize>(numbers: [isize; N], comm: Handle) -> Result<Vec<[
     let into = all.as_flattened_mut().as_mut_ptr();
     allgather(numbers.as_ptr(), bytes, mpich::BYTE, into, bytes, mpich::BYTE, comm)?;
     Ok(all)
+}
+
+/// Gives each rank its batch, and returns what all gave to this one, in rank order. For MPICH only.
+pub fn exchange<const N: usize>(
+    batches: &[Vec<[c_int; N]>],
+    comm: Handle,
+) -> Result<Vec<[c_int; N]>> {
+    let sizes: Vec<_> = batches.iter().map(|batch| size_of_val(&batch[..]) as isize).collect();
+    let mut their_sizes = vec![0; sizes.len()];
+    let word = size_of::<isize>() as c_int;
+    alltoall(sizes.as_ptr(), word, mpich::BYTE, their_sizes.as_mut_ptr(), word, mpich::BYTE, comm)?;
+
+    let starts = |sizes: &[isize]| -> Vec<_> {
+        sizes.iter().scan(0, |end, size| Some(mem::replace(end, *end + size))).collect()
+    };
+    let total = their_sizes.iter().sum::<isize>() as usize;
+    let mut received = vec![[0; N]; total / size_of::<[c_int; N]>()];
+    alltoallv(
+        batches.concat().as_flattened().as_ptr(),
+        sizes.as_ptr(),
+        starts(&sizes).as_ptr(),
+        mpich::BYTE,
+        received.as_flattened_mut().as_mut_ptr(),
+        their_sizes.as_ptr(),
+        starts(&their_sizes).as_ptr(),
+        mpich::BYTE,
+        comm,
+    )?;
+    Ok(received)
 }
 
 /// Whether `info` gives `key` this value. For MPICH only.

@@ -43,7 +43,7 @@ impl SharedWindow {
         mpi::comm_rank(comm, &mut rank)?;
         let spaced = mpi::info_says(info, c"alloc_shared_noncontig", c"true")?;
         let wishes = mpi::gather([size, unit, spaced.into()], comm)?;
-        let (shares, length) = lay_out(&wishes).ok_or_else(|| raise(comm, mpich::ERR_SIZE))?;
+        let (shares, length) = lay_out(&wishes).ok_or_else(|| mpi::raise(comm, mpich::ERR_SIZE))?;
         let shared = Self { memory: map_together(length, rank == 0, comm)?, shares };
 
         let base = shared.address_of(shared.shares[rank as usize]);
@@ -85,10 +85,6 @@ impl SharedWindow {
     }
 }
 
-fn raise(comm: Handle, code: c_int) -> c_int {
-    mpi::comm_call_errhandler(comm, code).err().unwrap_or(code)
-}
-
 /// Places the shares end to end, or on pages of their own if all ranks allow it, and adds them up.
 fn lay_out(wishes: &[[isize; 3]]) -> Option<(Vec<Share>, usize)> {
     let spaced = wishes.iter().all(|&[_, _, spaced]| spaced != 0);
@@ -117,7 +113,7 @@ fn map_together(length: usize, creates: bool, comm: Handle) -> Result<MmapRaw> {
 
     // This also keeps the creator's descriptor open until every rank has used it.
     let all_mapped = !mpi::gather([memory.is_ok().into()], comm)?.contains(&[0]);
-    memory.ok().filter(|_| all_mapped).ok_or_else(|| raise(comm, mpich::ERR_RMA_SHARED))
+    memory.ok().filter(|_| all_mapped).ok_or_else(|| mpi::raise(comm, mpich::ERR_RMA_SHARED))
 }
 
 fn create(length: usize) -> io::Result<File> {

@@ -75,11 +75,43 @@ static void collectives_on_two_communicators_overlap(void) {
     MPI_Comm_free(&same_parity);
 }
 
+// Every rank names a loop on itself and two edges to the next, so it hears of unequal numbers of
+// edges from itself and from its neighbour. An edge's weight tells it from all others.
+static void a_graph_has_the_edges_that_ranks_gave(void) {
+    enum { DEGREE = 3 };
+    for (int round = 0; round < 8; round++) {
+        int degree = DEGREE, ends[DEGREE] = {next, rank, next}, weighted = round % 2;
+        int weights[DEGREE] = {rank * DEGREE, rank * DEGREE + 1, rank * DEGREE + 2};
+        // Through a variable, since GCC warns of the address that Open MPI uses for this.
+        int *volatile given = weighted ? weights : MPI_UNWEIGHTED;
+        MPI_Comm graph;
+        MPI_Dist_graph_create(WORLD, 1, &rank, &degree, ends, given, MPI_INFO_NULL, 0, &graph);
+
+        int in_degree, out_degree, has_weights;
+        MPI_Dist_graph_neighbors_count(graph, &in_degree, &out_degree, &has_weights);
+        CHECK(in_degree == DEGREE && out_degree == DEGREE && has_weights == weighted);
+        int from[DEGREE], in[DEGREE], to[DEGREE], out[DEGREE], seen_in = 0, seen_out = 0;
+        MPI_Dist_graph_neighbors(graph, DEGREE, from, in, DEGREE, to, out);
+        for (int i = 0; i < DEGREE; i++) {
+            CHECK(from[i] == rank || from[i] == previous);
+            CHECK(to[i] == rank || to[i] == next);
+            if (!weighted) continue;
+            CHECK(in[i] / DEGREE == from[i] && (in[i] % DEGREE == 1) == (from[i] == rank));
+            CHECK(out[i] / DEGREE == rank && ends[out[i] % DEGREE] == to[i]);
+            seen_in |= 1 << in[i] % DEGREE;
+            seen_out |= 1 << out[i] % DEGREE;
+        }
+        CHECK(!weighted || (seen_in == 7 && seen_out == 7));
+        MPI_Comm_free(&graph);
+    }
+}
+
 const struct test_case collective_cases[] = {
     CASE(a_broadcast_reaches_all_from_any_root),
     CASE(reductions_add_up),
     CASE(gathered_blocks_stand_in_rank_order),
     CASE(all_to_all_transposes),
     CASE(collectives_on_two_communicators_overlap),
+    CASE(a_graph_has_the_edges_that_ranks_gave),
     {0},
 };
