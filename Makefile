@@ -30,6 +30,7 @@ test-suites:
 bench: build
 	scripts/install mpi
 	target/release/verve bench nic
+	target/release/verve bench overlap
 	target/release/verve bench host
 
 lint:

@@ -2,6 +2,7 @@
 
 mod host;
 mod nic;
+mod overlap;
 
 use std::process::ExitCode;
 
@@ -11,6 +12,8 @@ use anyhow::Result;
 pub enum Args {
     /// Measure the card's RTL in simulated cycles, and the simulator itself
     Nic(nic::Args),
+    /// Draw how much of an exchange hides behind computation, with matching on the card and on the host
+    Overlap(overlap::Args),
     /// Time an MPI program on this machine, through Verve and through each MPI by itself
     Host(host::Args),
 }
@@ -18,6 +21,7 @@ pub enum Args {
 pub fn main(args: Args) -> Result<ExitCode> {
     match args {
         Args::Nic(args) => nic::main(args),
+        Args::Overlap(args) => overlap::main(args),
         Args::Host(args) => host::main(args),
     }
 }

@@ -9,7 +9,7 @@ use verve_model::{Event, Record};
 use super::rig::{Rig, SENDER};
 
 const MESSAGES: usize = 20;
-const RECEIVER: usize = SENDER + 1;
+pub const RECEIVER: usize = SENDER + 1;
 
 /// What a message's way took.
 #[derive(Default)]
@@ -52,6 +52,11 @@ fn follow_one(rig: &mut Rig) -> Result<Path> {
     rig.settle()?;
 
     let trace = rig.cluster.lock().take_trace();
+    Ok(Path { whole, ..inside_the_cards(&trace)? })
+}
+
+/// The way of a trace's last message, but for [`Path::whole`]. The reads are all of the trace's.
+pub fn inside_the_cards(trace: &[Record]) -> Result<Path> {
     let last = |node, wanted: fn(&Event) -> bool| {
         let found = trace.iter().rfind(|record| record.node == node && wanted(&record.event));
         found.map(|record| record.cycle).context("the trace lacks a step of the message")
@@ -62,7 +67,7 @@ fn follow_one(rig: &mut Rig) -> Result<Path> {
     let written = last(RECEIVER, |event| matches!(event, Event::DmaWrite { .. }))?;
     let is_read = |record: &&Record| matches!(record.event, Event::DmaRead { .. });
     let reads = trace.iter().filter(is_read).count() as u64;
-    Ok(Path { sending: sent - pushed, receiving: written - arrived, reads, whole })
+    Ok(Path { sending: sent - pushed, receiving: written - arrived, reads, ..Path::default() })
 }
 
 #[cfg(test)]

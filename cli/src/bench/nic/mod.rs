@@ -3,8 +3,11 @@
 //! To add a figure, write a function that adds it to the [`Report`], and give it a [`Part`].
 
 mod bulk;
+mod end;
+pub(super) mod exchange;
 mod idle;
 mod latency;
+mod matching;
 mod report;
 mod rig;
 mod stream;
@@ -19,6 +22,8 @@ use verve_driver::QueueShape;
 use verve_model::CardKind;
 
 use self::bulk::{Load, Operation};
+use self::exchange::{Exchange, Matcher};
+use self::matching::Table;
 use self::report::{Clock, Report};
 use self::rig::Rig;
 
@@ -49,6 +54,10 @@ enum Part {
     Conditions,
     /// What a stream does to another context's latency
     Sharing,
+    /// The rate and latency of tag matching
+    Matching,
+    /// How much of a large exchange hides behind computation
+    Overlap,
     /// The simulator's own speed
     Simulator,
 }
@@ -63,6 +72,8 @@ impl Part {
             Self::Transfers => transfers(report),
             Self::Conditions => harder_transfers(report),
             Self::Sharing => sharing(report),
+            Self::Matching => matches(report),
+            Self::Overlap => overlap(report),
             Self::Simulator => simulator(report),
         }
     }
@@ -174,6 +185,27 @@ fn sharing(report: &mut Report) -> Result<()> {
         .count("small_message_delay_ns", "the higher of the two", puts.max(gets))
         .count("small_message_delay_ns_puts", "8 bytes beside puts", puts)
         .count("small_message_delay_ns_gets", "8 bytes beside gets", gets);
+    Ok(())
+}
+
+fn matches(report: &mut Report) -> Result<()> {
+    let table = |contexts, each| Table::new(CardKind::Rtl, contexts, each);
+    let (one, three) = (table(1, 1000)?.rate(50_000)? as u64, table(3, 500)?.rate(50_000)? as u64);
+    let cycles = table(1, 1000)?.slowest_pipeline(100)?;
+    (report.section("8-byte messages that match among 1,000 receives", Clock::Simulated))
+        .count("matches_per_second", "per second, the lower of", one.min(three))
+        .count("matches_per_second_one_context", "  in one context", one)
+        .count("matches_per_second_three_contexts", "  in three contexts", three)
+        .count("matched_pipeline_cycles", "cycles in both cards", cycles);
+    Ok(())
+}
+
+fn overlap(report: &mut Report) -> Result<()> {
+    let measure = |bytes| Exchange::new(CardKind::Rtl, 2, bytes, Matcher::Card)?.measure();
+    let (smaller, larger) = (measure(1 << 20)?, measure(4 << 20)?);
+    (report.section("Exchanges of 1 and 4 MiB, the worse of the two", Clock::Simulated))
+        .amount("overlap", "overlap with computation", smaller.overlap().min(larger.overlap()))
+        .amount("overlap_alone_gbps", "Gb/s each way, alone", smaller.gbps().min(larger.gbps()));
     Ok(())
 }
 

@@ -9,7 +9,7 @@ use super::rig::{Rig, cpu_time};
 use super::testbed::POLL_INTERVAL;
 
 /// Several round trips from doorbell to completion, so that every queue has found its level.
-const WARM_UP: Cycle = 10_000;
+pub const WARM_UP: Cycle = 10_000;
 
 /// A stretch of a stream that was under way before it and went on after it.
 pub struct Stretch {

@@ -2,54 +2,12 @@
 
 #![allow(unsafe_code)]
 
-use std::ptr::slice_from_raw_parts_mut;
-
-use anyhow::{Result, bail};
-use verve::raw::{Config, Endpoint, Envelope, Mode, Outcome, Peer, Rights, Selector, Sent};
-
-use verve_driver::DmaMemory;
+use anyhow::Result;
+use verve::raw::{Config, Envelope, Mode, Peer, Selector, Sent};
 
 use super::{Load, Stream};
+use crate::bench::nic::end::End;
 use crate::bench::nic::testbed::Testbed;
-
-/// The endpoint comes first, so that it is dropped before the memory that it was lent.
-struct End {
-    endpoint: Endpoint,
-    buffer: DmaMemory,
-    skew: usize,
-    completed: usize,
-}
-
-impl End {
-    fn open(testbed: &mut Testbed, node: usize, bytes: usize, skew: usize) -> Result<Self> {
-        let endpoint = Endpoint::with_card(&Config::default(), testbed.open(node)?)?;
-        Ok(Self { endpoint, buffer: DmaMemory::new(bytes)?, skew, completed: 0 })
-    }
-
-    /// The `bytes` from `at` on, counted from where the transfers start.
-    fn part(&self, at: usize, bytes: usize) -> *mut [u8] {
-        assert!(self.skew + at + bytes <= self.buffer.size());
-        slice_from_raw_parts_mut(self.buffer.address().wrapping_add(self.skew + at), bytes)
-    }
-
-    fn register(&mut self, bytes: usize) -> Result<()> {
-        let rights = Rights { read: true, write: true, counted: false };
-        // SAFETY: the buffer outlives the endpoint, and is only ever copied.
-        unsafe { self.endpoint.open_region(self.part(0, bytes), rights) }?;
-        Ok(())
-    }
-
-    fn progress(&mut self) -> Result<()> {
-        while self.endpoint.progress() {}
-        while let Some(completion) = self.endpoint.next_completion() {
-            match completion.outcome {
-                Outcome::Sent | Outcome::Received(_) => self.completed += 1,
-                other => bail!("a tagged message ended as {other:?}"),
-            }
-        }
-        Ok(())
-    }
-}
 
 pub struct TaggedStream {
     load: Load,
@@ -63,8 +21,9 @@ pub struct TaggedStream {
 impl TaggedStream {
     pub fn new(testbed: &mut Testbed, load: Load, [from, to]: [usize; 2]) -> Result<Self> {
         let [data, expected] = load.images(from as u64);
-        let mut sender = End::open(testbed, from, data.len(), load.skews[0])?;
-        let mut receiver = End::open(testbed, to, expected.len(), load.skews[1])?;
+        let config = Config::default();
+        let mut sender = End::open(testbed, &config, from, data.len(), load.skews[0])?;
+        let mut receiver = End::open(testbed, &config, to, expected.len(), load.skews[1])?;
         sender.buffer.write(0, &data);
         if load.registered {
             sender.register(load.total())?;
