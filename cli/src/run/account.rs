@@ -72,6 +72,7 @@ impl Account {
         let Traffic { loopback, shm, card, bounced } = self.traffic();
         let Figures { cycles, retransmits, switch, puts, gets, atomics, bytes_placed, .. } =
             self.network;
+        let Figures { receives, matches, fetches, .. } = self.network;
         let statistics = json!({
             "ranks": self.ranks, "nodes": self.nodes,
             "nic_messages": card.messages, "nic_bytes": card.bytes,
@@ -79,6 +80,7 @@ impl Account {
             "self_messages": loopback.messages, "self_bytes": loopback.bytes,
             "cycles": cycles, "retransmits": retransmits, "frames": switch.forwarded,
             "card_puts": puts, "card_gets": gets, "card_atomics": atomics,
+            "card_receives": receives, "card_matches": matches, "card_fetches": fetches,
             "card_bytes_placed": bytes_placed, "bounced_bytes": bounced,
             "frames_lost": switch.lost, "frames_duplicated": switch.duplicated,
             "frames_reordered": switch.reordered, "frames_corrupted": switch.corrupted,

@@ -61,6 +61,12 @@ pub struct Figures {
     pub atomics: u64,
     /// Bytes that puts and gets wrote to memory.
     pub bytes_placed: u64,
+    /// Receives that were posted to the cards.
+    pub receives: u64,
+    /// Messages that matched one of them.
+    pub matches: u64,
+    /// Large messages that the cards then fetched by themselves.
+    pub fetches: u64,
     /// Accesses that an IOMMU blocked.
     pub blocked_accesses: u64,
     /// How many mappings the IOMMUs hold.

@@ -9,7 +9,7 @@ use verve_spec::Layout;
 use verve_spec::control::{CARD_SWITCH, CONTROL_BAR, COUNTER_HIGH, COUNTER_LOW, Counter, Switch};
 use verve_spec::limits::CONTEXTS;
 
-use super::{Client, Figures, Phase, Server, Token};
+use super::{Client, Phase, Server, Token};
 use crate::device::bar_number;
 use crate::pcie::fits_bar;
 use crate::{Backing, Memory, Result, Rights};
@@ -159,13 +159,16 @@ impl Server {
         if self.phases[node] != Phase::On {
             return Ok(());
         }
-        let Figures { retransmits, puts, gets, atomics, bytes_placed, .. } = &mut self.counted;
+        let counted = &mut self.counted;
         for (counter, total) in [
-            (Counter::Retransmits, retransmits),
-            (Counter::PutsServed, puts),
-            (Counter::GetsServed, gets),
-            (Counter::AtomicsServed, atomics),
-            (Counter::BytesPlaced, bytes_placed),
+            (Counter::Retransmits, &mut counted.retransmits),
+            (Counter::PutsServed, &mut counted.puts),
+            (Counter::GetsServed, &mut counted.gets),
+            (Counter::AtomicsServed, &mut counted.atomics),
+            (Counter::BytesPlaced, &mut counted.bytes_placed),
+            (Counter::ReceivesPosted, &mut counted.receives),
+            (Counter::Matches, &mut counted.matches),
+            (Counter::Fetches, &mut counted.fetches),
         ] {
             for (table, shift) in [(COUNTER_LOW, 0), (COUNTER_HIGH, 32)] {
                 let offset = table.at(counter as usize).offset();
