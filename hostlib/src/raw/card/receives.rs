@@ -268,7 +268,8 @@ impl Card {
         (self.context.post(receive) == Posted::Yes).then(|| self.context.announce())?;
         self.receives.answer = None;
         while self.receives.answer.is_none() && !self.is_gone {
-            if !self.poll(protocol) {
+            // An answer ends no operation, so the poll that finds it may report nothing.
+            if !self.poll(protocol) && self.receives.answer.is_none() {
                 self.stand_by(protocol);
             }
         }
