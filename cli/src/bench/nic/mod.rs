@@ -193,9 +193,8 @@ fn matches(report: &mut Report) -> Result<()> {
     let (one, three) = (table(1, 1000)?.rate(50_000)? as u64, table(3, 500)?.rate(50_000)? as u64);
     let cycles = table(1, 1000)?.slowest_pipeline(100)?;
     (report.section("8-byte messages that match among 1,000 receives", Clock::Simulated))
-        .count("matches_per_second", "per second, the lower of", one.min(three))
-        .count("matches_per_second_one_context", "  in one context", one)
-        .count("matches_per_second_three_contexts", "  in three contexts", three)
+        .count("matches_per_second", "per second", one)
+        .count("matches_per_second_crowded", "  among 1,500, in 3 contexts", three)
         .count("matched_pipeline_cycles", "cycles in both cards", cycles);
     Ok(())
 }
