@@ -98,7 +98,7 @@ impl Simulator {
         let mut figures = lines.map_while(|line| serde_json::from_str(&line.ok()?).ok());
         let (sender, reports) = mpsc::channel();
         let first = figures.next();
-        thread::spawn(move || figures.try_for_each(|figures| sender.send(figures)));
+        thread::spawn(move || figures.try_for_each(|figures| sender.send(figures).ok()));
 
         let simulator = Self { process, reports, latest: Figures::default() };
         if first.is_none() {

@@ -197,10 +197,10 @@ mod tests {
     #[test]
     fn pinning_for_each_message_is_charged_for() {
         let load = Load { transfers: 1, registered: false, ..Load::large(Operation::Tagged) };
-        // The wire takes 86 µs. Both ends pin 256 pages, and the receiver unpins them before it tells
-        // the sender: 27.6 µs each time.
+        // The wire takes 86 µs. Each end first pins 256 pages, in 27.6 µs. The sender hears of the
+        // end from its card, and so does not wait for the receiver to unpin.
         let gbps = goodput(CardKind::Reference, load).unwrap();
-        assert!((47.0..49.7).contains(&gbps), "{gbps}");
+        assert!((56.0..59.4).contains(&gbps), "{gbps}");
     }
 
     #[test]
