@@ -39,9 +39,8 @@ struct Process {
 enum State {
     /// It goes on at `until`. Before a poll it goes on with news after that, or at `latest`.
     Waiting { until: Cycle, latest: Option<Cycle> },
-    /// It went on at `since`, and will not act before `horizon`. With none, it is blocked outside
-    /// Verve, perhaps on a process that needs time to pass.
-    Running { since: Cycle, horizon: Option<Cycle>, silence: Silence },
+    /// It went on at `since`, and will not act before `horizon`.
+    Running { since: Cycle, horizon: Cycle, silence: Silence },
 }
 
 /// For how long a running process has asked nothing.
@@ -55,7 +54,7 @@ enum Silence {
 
 impl State {
     fn running(since: Cycle) -> Self {
-        Self::Running { since, horizon: Some(since), silence: Silence::Short }
+        Self::Running { since, horizon: since, silence: Silence::Short }
     }
 }
 
@@ -65,30 +64,35 @@ impl Process {
     }
 
     /// The cycle that the cluster must not pass.
-    fn horizon(&self, writes: u64) -> Option<Cycle> {
+    fn horizon(&self, writes: u64) -> Cycle {
         match self.state {
-            State::Waiting { latest: Some(latest), .. } if !self.has_news(writes) => Some(latest),
-            State::Waiting { until, .. } => Some(until),
+            State::Waiting { latest: Some(latest), .. } if !self.has_news(writes) => latest,
+            State::Waiting { until, .. } => until,
             State::Running { horizon, .. } => horizon,
         }
     }
 
     /// A thread that computes will find its clock moved by its CPU time, so the cluster may go that
     /// far. One that only lacks a core, or is stopped in a debugger, holds the cluster.
-    fn inquire(&mut self) {
+    ///
+    /// One that is blocked may be waiting for a process that needs time to pass. It then passes, but
+    /// no faster than on the wall, so that nobody's time-out comes early.
+    fn inquire(&mut self, since_last: Duration) {
         let State::Running { since, horizon, silence } = &mut self.state else { return };
         if let Silence::Short = silence {
             *silence = Silence::SinceLastInquiry;
             return;
         }
-        *horizon = ticks_unless_blocked(self.thread).map(|ticks| {
-            let first = if let Silence::Since(first) = *silence { first } else { ticks };
-            *silence = Silence::Since(first);
-            // User and system time are each rounded down.
-            let sure = ticks.saturating_sub(first + 2);
-            let nanos = sure * (1_000_000_000 / rustix::param::clock_ticks_per_second());
-            *since + profile::cycle_at(nanos)
-        });
+        let Some(ticks) = ticks_unless_blocked(self.thread) else {
+            *horizon += profile::cycle_at(since_last.as_nanos() as u64);
+            return;
+        };
+        let first = if let Silence::Since(first) = *silence { first } else { ticks };
+        *silence = Silence::Since(first);
+        // User and system time are each rounded down.
+        let sure = ticks.saturating_sub(first + 2);
+        let nanos = sure * (1_000_000_000 / rustix::param::clock_ticks_per_second());
+        *horizon = (*since + profile::cycle_at(nanos)).max(*horizon);
     }
 }
 
@@ -138,8 +142,12 @@ impl Lockstep {
 
     /// Finds out what the silent processes do. Their sockets must be read before time passes.
     pub fn inquire(&mut self) {
-        if self.is_in_use() && self.inquired.is_none_or(|at| at.elapsed() >= INQUIRY_INTERVAL) {
-            self.processes.values_mut().for_each(Process::inquire);
+        if !self.is_in_use() {
+            return;
+        }
+        let since_last = self.inquired.map_or(INQUIRY_INTERVAL, |at| at.elapsed());
+        if since_last >= INQUIRY_INTERVAL {
+            self.processes.values_mut().for_each(|process| process.inquire(since_last));
             self.inquired = Some(Instant::now());
         }
     }
@@ -149,7 +157,7 @@ impl Server {
     /// The cycle that the cluster must not pass, if any process holds it back.
     pub(super) fn horizon(&self) -> Option<Cycle> {
         let processes = self.lockstep.processes.values();
-        processes.filter_map(|it| it.horizon(self.cluster.memory_writes(it.node))).min()
+        processes.map(|it| it.horizon(self.cluster.memory_writes(it.node))).min()
     }
 
     /// Answers the waits and the reads that have ended. A client that has gone is dropped when it
@@ -159,7 +167,7 @@ impl Server {
         for (token, process) in &mut self.lockstep.processes {
             let writes = self.cluster.memory_writes(process.node);
             if let State::Waiting { latest, .. } = process.state
-                && process.horizon(writes) <= Some(now)
+                && process.horizon(writes) <= now
             {
                 let news = latest.is_some() && process.has_news(writes);
                 if news {

@@ -36,8 +36,6 @@ fn latency(delay: Cycle) -> u64 {
     let (host, thread) = (served.connect(1), this_thread());
     assert_eq!(wait(&host, thread, START, Some(0)).now, START);
     let _ = send(&mut from, to.destination(QUEUE), b"now");
-    // This reply follows the doorbell, which came by the same connection.
-    from.device().unmap(0, 0).unwrap();
     let woken = wait(&host, thread, START, Some(START));
     assert!(woken.news && to.peek(QUEUE).is_some());
     woken.now - START
@@ -62,4 +60,16 @@ fn time_stands_still_for_a_running_process_even_when_a_register_is_read() {
     }
     // To sleep here is to wait outside Verve, which lets time pass.
     assert_eq!(reader.join().unwrap() >> 16, u32::from(MAGIC));
+}
+
+#[test]
+fn time_passes_for_a_blocked_process_but_no_faster_than_on_the_wall() {
+    const SPAN: Duration = Duration::from_millis(200);
+    let served = Served::start(Faults::default());
+    let (blocked, other) = (served.connect(0), served.connect(1));
+    let start = Instant::now();
+    wait(&blocked, this_thread(), START, None);
+    let until = START + SPAN.as_nanos() as u64;
+    let woken = thread::spawn(move || wait(&other, this_thread(), until, None)).join().unwrap();
+    assert!(woken.now >= until && start.elapsed() >= SPAN);
 }
