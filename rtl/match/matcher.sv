@@ -80,12 +80,12 @@ module matcher
   localparam int unsigned KEY_BITS = $bits(ctx_t) + $bits(sender_t) + $bits(tag_t);
 
   // Bit n of a key adds x^n to its bucket, modulo a primitive polynomial. So keys that differ only
-  // within a run of twelve bits never share a bucket, and others seldom do.
+  // within a run of thirteen bits never share a bucket, and others seldom do.
   function automatic logic [$bits(bucket_t)-1:0][KEY_BITS-1:0] hash_matrix();
     bucket_t power = bucket_t'(1);
     for (int n = 0; n < KEY_BITS; n++) begin
       for (int row = 0; row < $bits(bucket_t); row++) hash_matrix[row][n] = power[row];
-      power = (power << 1) ^ (power[$bits(bucket_t)-1] ? bucket_t'('h053) : '0);
+      power = (power << 1) ^ (power[$bits(bucket_t)-1] ? bucket_t'('h01b) : '0);
     end
   endfunction
 

@@ -5,7 +5,7 @@ package verve_match_pkg;
   import verve_pkg::*;
 
   typedef logic [63:0] tag_t;
-  typedef logic [11:0] bucket_t;
+  typedef logic [12:0] bucket_t;
   typedef logic [$clog2(BERTHS)-1:0] berth_t;
 
   // How many posts there had been before a receive's. At full rate it lasts for years.
