@@ -41,6 +41,7 @@ fn the_card_meets_its_simulated_targets() {
         ("overlap", 0.98..=1.0),
         ("overlap_alone_gbps", 88.0..=97.5),
         ("matches_per_second", 50e6..=125.1e6),
+        ("matches_per_second_crowded", 50e6..=125.1e6),
         ("matched_pipeline_cycles", 2.0..=56.0),
     ] {
         assert!(allowed.contains(&report[name].as_f64().unwrap()), "{name}: {}", report[name]);
