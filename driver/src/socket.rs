@@ -88,6 +88,12 @@ impl Socket {
         }
     }
 
+    /// Ends the connection, even if a forked child has a copy of this end.
+    pub fn hang_up(&self) {
+        // It fails only if the connection has ended already.
+        let _ = net::shutdown(&self.0, net::Shutdown::Both);
+    }
+
     /// Whether the other end has closed.
     pub fn is_closed(&self) -> bool {
         let mut watched = [PollFd::new(&self.0, PollFlags::empty())];

@@ -79,6 +79,13 @@ impl Boards {
             let rise = |counter| now.counter(counter).saturating_sub(before.counter(counter));
             figures.switch.forwarded += rise(Counter::FramesSent);
             figures.retransmits += rise(Counter::Retransmits);
+            figures.puts += rise(Counter::PutsServed);
+            figures.gets += rise(Counter::GetsServed);
+            figures.atomics += rise(Counter::AtomicsServed);
+            figures.bytes_placed += rise(Counter::BytesPlaced);
+            figures.receives += rise(Counter::ReceivesPosted);
+            figures.matches += rise(Counter::Matches);
+            figures.fetches += rise(Counter::Fetches);
         }
         Ok(figures)
     }

@@ -104,7 +104,7 @@ impl fmt::Display for Account {
                 let bytes = HumanBytes(bounced);
                 writeln!(
                     out,
-                    "  {:<13} {bytes} of that, as memory could not be pinned",
+                    "  {:<13} {bytes} of that, as memory could not be pinned or no region was free",
                     "bounced"
                 )?;
             }

@@ -57,6 +57,8 @@ pub struct Context {
     interrupt: OwnedFd,
     /// The service frees the context when this closes.
     lease: Option<Socket>,
+    /// The process that opened it.
+    process: u32,
 }
 
 impl Context {
@@ -97,6 +99,7 @@ impl Context {
             past_events: 0,
             interrupt,
             lease,
+            process: std::process::id(),
         })
     }
 
@@ -329,6 +332,17 @@ impl Context {
             queue.look_ahead();
             self.past_events = self.past_events.wrapping_add(queue.seen());
             self.window.unmap(queue.into_memory());
+        }
+    }
+}
+
+/// Pinned memory is the program's again at once, which is before the drain. A forked child leaves
+/// its parent's context alone.
+impl Drop for Context {
+    fn drop(&mut self) {
+        if self.process == std::process::id() {
+            self.window.unpin_all();
+            self.lease.iter().for_each(Socket::hang_up);
         }
     }
 }

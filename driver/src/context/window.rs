@@ -87,7 +87,6 @@ pub struct Window {
     start: u64,
     free: RangeAllocator<u64>,
     free_for_pins: RangeAllocator<u64>,
-    process: u32,
 }
 
 impl Window {
@@ -98,7 +97,6 @@ impl Window {
             start: grant.window,
             free: RangeAllocator::new(grant.first_offset..border),
             free_for_pins: RangeAllocator::new(border..grant.window_bytes),
-            process: std::process::id(),
         }
     }
 
@@ -141,18 +139,14 @@ impl Window {
         }
     }
 
+    pub fn unpin_all(&self) {
+        if !self.free_for_pins.is_empty() {
+            self.withdraw(self.free_for_pins.initial_range());
+        }
+    }
+
     /// Returns whether the range can be used again. One that would not unmap goes with the drain.
     fn withdraw(&self, range: &Range<u64>) -> bool {
         self.device.unmap(self.start + range.start, range.end - range.start).is_ok()
-    }
-}
-
-/// Pinned memory is the program's again as soon as the context is dropped, which is before its
-/// drain. A forked child leaves its parent's mappings alone.
-impl Drop for Window {
-    fn drop(&mut self) {
-        if !self.free_for_pins.is_empty() && self.process == std::process::id() {
-            self.withdraw(self.free_for_pins.initial_range());
-        }
     }
 }

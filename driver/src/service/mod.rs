@@ -6,12 +6,13 @@ mod resolver;
 mod status;
 
 use std::io::{ErrorKind, PipeWriter, pipe};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use serde::{Deserialize, Serialize};
 use verve_spec::limits::{QUEUES, SERVICE_CONTEXT};
 
@@ -54,6 +55,8 @@ enum Reply {
 
 struct Client {
     socket: Socket,
+    /// Shows the end of the process, whose socket a forked child may keep open.
+    process: Option<OwnedFd>,
     state: ClientState,
 }
 
@@ -73,7 +76,7 @@ enum ClientState {
 
 /// Lends a card's contexts to the processes of its own user.
 ///
-/// When a process's socket closes, for whatever reason, the service stops its context, waits for
+/// When a process ends or closes its socket, the service stops its context, waits for
 /// the drain, and only then unmaps its memory and lends the context again.
 pub struct NodeService {
     card: Card,
@@ -138,7 +141,11 @@ impl NodeService {
         let may_sleep = self.resolver.as_mut().is_none_or(|resolver| resolver.work(&self.card));
         let sockets = self.clients.iter().map(|client| client.socket.as_fd());
         let frames = self.resolver.as_ref().map(Resolver::interrupt);
-        let watched = [stop, self.listener.as_fd()].into_iter().chain(sockets).chain(frames);
+        let mortal =
+            self.clients.iter().filter_map(|it| Some((it.process.as_ref()?.as_fd(), &it.socket)));
+        let processes = mortal.clone().map(|(process, _)| process);
+        let watched =
+            [stop, self.listener.as_fd()].into_iter().chain(processes).chain(sockets).chain(frames);
         let mut watched: Vec<_> =
             watched.map(|socket| PollFd::from_borrowed_fd(socket, PollFlags::IN)).collect();
         let interval = if self.card.is_draining() { DRAIN_INTERVAL } else { CHECK_INTERVAL };
@@ -146,10 +153,17 @@ impl NodeService {
         retry_on_intr(|| poll(&mut watched, interval.as_ref()))
             .to("wait for the node's processes")?;
         let [stopping, knocking] = [0, 1].map(|at| !watched[at].revents().is_empty());
+        for ((_, socket), process) in mortal.zip(&watched[2..]) {
+            if !process.revents().is_empty() {
+                socket.hang_up();
+            }
+        }
         if knocking {
             let socket = self.listener.accept().to("accept a process")?;
             if matches!(socket.stranger(), Ok(None)) {
-                self.clients.push(Client { socket, state: ClientState::Connected });
+                let pid = socket.process().ok().and_then(|pid| Pid::from_raw(pid as i32));
+                let process = pid.and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+                self.clients.push(Client { socket, process, state: ClientState::Connected });
             } else {
                 refuse(&socket, &Error::OtherUser);
             }

@@ -118,6 +118,7 @@ impl Job {
     }
 
     /// Makes the next tagged port. A process's first port talks to the others' first, and so on.
+    /// Only the first port's large receives are matched on the card.
     pub fn tagged_port(&self) -> Result<Port<'_>> {
         let number = allot(&self.ports_made, "tagged ports", OWN_CLASS.0.into())?;
         Ok(Port::new(self, Class(number as u8)))

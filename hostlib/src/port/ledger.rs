@@ -44,6 +44,8 @@ impl Entries {
     fn let_go(&mut self, engine: &mut Engine, (ticket, fate): (Ticket, Fate)) {
         match fate {
             Fate::Finish => self.finishing.push(engine, ticket),
+            // In a forked child, the receive and the card that may have it are the parent's.
+            Fate::Cancel if engine.is_inherited() => {}
             Fate::Cancel => {
                 engine.endpoint.cancel(ticket.id());
                 self.cancelled.push(engine, ticket);

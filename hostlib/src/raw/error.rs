@@ -129,6 +129,8 @@ pub enum Cause {
     ServiceGone,
     /// The peer sent something that no endpoint sends.
     Protocol,
+    /// The peer has given this endpoint up, after an outage or an error of its own.
+    GivenUp,
     /// The system refused shared memory with the peer, with this error number.
     System(i32),
     /// The card could not carry out an operation.
@@ -152,6 +154,9 @@ impl fmt::Display for Failure {
                 f,
                 "{process} has exited or closed its endpoint\nhelp: its own output may say why"
             ),
+            Cause::GivenUp => {
+                write!(f, "{process} has given this process up\nhelp: its own output may say why")
+            }
             Cause::NodeUnreachable => write!(
                 f,
                 "cannot reach {peer}: the node does not answer\nhelp: check its card and its link"

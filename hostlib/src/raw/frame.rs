@@ -37,6 +37,8 @@ pub(super) enum Kind {
     Atomic,
     /// Ends the put, get or atomic `data`. `class` is zero or a refusal, and `tag` an old value.
     Done,
+    /// Answers the ping of a peer that has been given up, and would otherwise wait for ever.
+    GivenUp,
     /// The sender's address, ahead of its first frame through the card.
     Hello,
 }
@@ -153,6 +155,7 @@ impl Header {
             11 => Kind::GetData,
             12 => Kind::Atomic,
             13 => Kind::Done,
+            14 => Kind::GivenUp,
             _ => Kind::Hello,
         }
     }

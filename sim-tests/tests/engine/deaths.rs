@@ -177,3 +177,36 @@ fn the_end_of_the_node_service_fails_even_receives_from_any_source() {
     assert!(matches!(outcome, Outcome::Failed(failure) if failure.cause == Cause::ServiceGone));
     assert!(endpoint.probe(Selector::untagged(None)).is_err());
 }
+
+#[test]
+fn a_context_is_freed_although_a_forked_child_holds_its_socket() {
+    let simulator = crate::waiting::Served::start();
+    let name = format!("{}-service", simulator.name);
+    let _service = NodeService::bind(simulator.card(0), &name).unwrap().spawn().unwrap();
+    let config = Config { service: Some(name), ..Config::default() };
+    let reopen = |freed: Address| {
+        let attempts = std::iter::repeat_with(|| {
+            thread::sleep(Duration::from_millis(20));
+            Endpoint::open(&config).unwrap()
+        });
+        attempts
+            .take(500)
+            .find(|it| it.address().context() == freed.context())
+            .expect("it is still taken")
+    };
+
+    let (mut reader, mut writer) = pipe().unwrap();
+    let (killed, address) = Child::with_endpoint(&config, |_| {
+        let heir = mem::ManuallyDrop::new(Child::start(|| {}));
+        writer.write_all(&heir.0.as_raw_pid().to_ne_bytes()).unwrap();
+    });
+    let mut pid = [0; 4];
+    reader.read_exact(&mut pid).unwrap();
+    let _heir = Child(Pid::from_raw(i32::from_ne_bytes(pid)).unwrap());
+    drop(killed);
+
+    let closed = reopen(address);
+    let _heir = Child::start(|| {});
+    drop(closed);
+    reopen(address);
+}

@@ -121,3 +121,33 @@ fn large_buffers_for_short_messages_soon_stay_on_the_host_until_a_long_one_comes
     (0..2).for_each(|_| exchange(&mut world, LARGE));
     assert_eq!(world.counter(0, Counter::Fetches), 1);
 }
+
+#[test]
+fn a_receive_for_a_dead_peer_takes_nothing_from_the_next_owner_of_its_context() {
+    let mut world = World::new(Fabric::Cards, 2);
+    let dead = world.peer(0, 1);
+    let orphaned = world.receive(0, Some(dead), 7, LARGE);
+    world.close(1);
+    let heir = world.open(1);
+    let (sender, receiver) = (world.peer(0, heir), world.peer(heir, 0));
+    let receive = world.receive(0, Some(sender), 7, LARGE);
+    world.send(heir, receiver, 7, bytes(1, 8), Mode::Standard);
+    assert_eq!(world.received(receive), bytes(1, 8));
+    assert!(matches!(world.finish(orphaned), Outcome::Failed(it) if it.peer == dead));
+}
+
+#[test]
+fn a_sender_learns_that_an_outage_made_its_receiver_give_it_up() {
+    let mut world = World::new(Fabric::Cards, 2);
+    let (sender, receiver) = (world.peer(0, 1), world.peer(1, 0));
+    let send = world.send(1, receiver, 7, bytes(1, LARGE), Mode::Standard);
+    world.settle();
+    let cluster = world.cluster.clone().unwrap();
+    cluster.lock().set_link(1, false);
+    let receive = world.receive(0, Some(sender), 7, LARGE);
+    while world.outcomes(receive).is_empty() {
+        world.step_only(|index| index == 0);
+    }
+    cluster.lock().set_link(1, true);
+    assert!(matches!(world.finish(send), Outcome::Failed(it) if it.cause == Cause::GivenUp));
+}

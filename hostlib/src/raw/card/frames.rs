@@ -92,6 +92,15 @@ impl Card {
         if header.kind() == Kind::Announce {
             self.link(source).appetite = Appetite::default();
         }
+        if header.kind() == Kind::Ping && protocol.peers[source].failure.is_some() {
+            // If there is no room, the next ping gets the answer.
+            self.transmit(
+                &protocol.peers[source].contact,
+                Header::bare(Kind::GivenUp),
+                Span::EMPTY,
+                None,
+            );
+        }
         Some(())
     }
 

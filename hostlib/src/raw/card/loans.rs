@@ -4,8 +4,8 @@ use verve_driver::{Local, RegionKey, Rights};
 
 use super::local::PinId;
 use super::{Card, Job};
+use crate::raw::Completion;
 use crate::raw::protocol::{Loan, PIECE, Protocol};
-use crate::raw::{Outcome, Token};
 use crate::sys::span::Span;
 
 /// The most regions that sends hold at once. The others are left for the caller's.
@@ -18,8 +18,8 @@ pub(super) struct Opened {
     /// How many of its opening and closing the card has yet to report.
     unreported: u8,
     is_closing: bool,
-    /// A detached send, which completes when the card has finished with its buffer.
-    token: Option<Token>,
+    /// Of a send that was detached or has failed. It is due when the card has finished with its buffer.
+    completion: Option<Completion>,
 }
 
 /// A counted region. The card's count is narrower than the caller's.
@@ -85,7 +85,8 @@ impl Card {
         };
         self.context.announce();
         self.jobs.insert(Job::Region(key));
-        let opened = Opened { pin, is_registered, unreported: 1, is_closing: false, token: None };
+        let opened =
+            Opened { pin, is_registered, unreported: 1, is_closing: false, completion: None };
         self.regions.insert(key, opened);
         Some(Loan { key })
     }
@@ -95,10 +96,10 @@ impl Card {
         self.regions.get(&loan.key).is_none_or(|opened| opened.unreported == 0)
     }
 
-    /// Starts closing a region, and completes `token` when that is done.
-    pub(in crate::raw) fn recall(&mut self, Loan { key }: Loan, token: Option<Token>) {
+    /// Starts closing a region, and gives `completion` when that is done.
+    pub(in crate::raw) fn recall(&mut self, Loan { key }: Loan, completion: Option<Completion>) {
         let Some(opened) = self.regions.get_mut(&key) else { return };
-        (opened.is_closing, opened.token) = (true, token);
+        (opened.is_closing, opened.completion) = (true, completion);
         opened.unreported += 1;
         if opened.is_registered {
             self.local.unregister(opened.pin);
@@ -116,12 +117,13 @@ impl Card {
     pub(super) fn on_region_set(&mut self, key: RegionKey, protocol: &mut Protocol) {
         let Some(opened) = self.regions.get_mut(&key) else { return };
         opened.unreported -= 1;
-        if let Opened { is_closing: true, unreported: 0, pin, is_registered, token } = *opened {
+        if let Opened { is_closing: true, unreported: 0, pin, is_registered, completion } = *opened
+        {
             self.regions.remove(&key);
             self.local.unpin(&mut self.context, pin);
             self.lent -= usize::from(!is_registered);
-            if let Some(token) = token {
-                protocol.complete(token, Outcome::Sent);
+            if let Some(Completion { token, outcome }) = completion {
+                protocol.complete(token, outcome);
             }
         }
     }

@@ -160,8 +160,7 @@ impl Card {
         token: Option<Token>,
     ) -> bool {
         let cargo = match header.kind() {
-            Kind::Ping => Cargo::Ping,
-
+            Kind::Ping | Kind::GivenUp => Cargo::Ping,
             _ => Cargo::Message,
         };
         self.introduce(to) != Introduction::Unsent
@@ -268,8 +267,8 @@ impl Card {
         }
         moved |= self.tend_receives(protocol);
         moved |= self.read_counts(protocol);
-        for (loan, token) in protocol.recalls.drain(..) {
-            self.recall(loan, token);
+        for (loan, completion) in protocol.recalls.drain(..) {
+            self.recall(loan, completion);
         }
         moved |= self.fail_impossible_jobs(protocol);
         moved |= !self.unstaged.is_empty() && self.stage_requests();

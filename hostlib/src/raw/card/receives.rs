@@ -4,6 +4,7 @@
 //! list could take the same message. So the card's receives always come first, as it assumes.
 //! Posting waits for the card's answer, and so is never overtaken.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use slab::Slab;
@@ -69,6 +70,8 @@ pub(super) struct Receives {
     /// By name.
     table: Slab<Offloaded>,
     pinned: usize,
+    /// For each node and context, the one peer there that receives on the card may name.
+    owners: HashMap<(u16, u8), Peer>,
     /// The mask with the fewest bits so far, which the card treats as exact.
     usual_mask: Option<u64>,
     /// What the card said to the last post.
@@ -231,11 +234,17 @@ impl Card {
     ) -> Option<(Peer, (u16, u8))> {
         let contact = protocol.peers.get(selector.source?).ok()?.contact;
         let sender = destination(&contact.address, 0).filter(|_| contact.route == Route::Card)?;
+        let origin = (sender.node, sender.context);
         let has_place = self.receives.table.len() < CONTEXT_RECEIVES;
+        // The card could not tell two owners of one context apart.
+        let is_sole_owner = *self.receives.owners.entry(origin).or_insert(contact.peer)
+            == contact.peer
+            && self.senders.get(&origin).is_none_or(|&heard| heard == contact.peer);
         (has_place
+            && is_sole_owner
             && self.link(contact.peer).appetite.wants_next()
             && self.offloadable(protocol, selector))
-        .then_some((contact.peer, (sender.node, sender.context)))
+        .then_some((contact.peer, origin))
     }
 
     /// Takes what has arrived, and then asks whether the receive would keep its order on the card.
@@ -325,6 +334,9 @@ impl Card {
     fn release(&mut self, name: u16) -> Option<Offloaded> {
         let offloaded = self.receives.table.try_remove(name.into())?;
         self.receives.pinned -= offloaded.pinned;
+        if self.receives.is_empty() {
+            self.receives.owners.clear();
+        }
         self.local.unpin(&mut self.context, offloaded.pin);
         Some(offloaded)
     }

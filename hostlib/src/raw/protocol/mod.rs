@@ -46,8 +46,8 @@ pub(super) struct Protocol {
     pub(super) peers: Peers,
     pub(super) regions: Regions,
     pub(super) ledger: Ledger,
-    /// Loans that sends have finished with, for the card to close. Each may complete a token.
-    pub(super) recalls: Vec<(Loan, Option<Token>)>,
+    /// Loans that sends have finished with, for the card to close. A completion may wait for each.
+    pub(super) recalls: Vec<(Loan, Option<Completion>)>,
 
     completions: VecDeque<Completion>,
     posted: ByClass<Posted<Target>>,
@@ -137,6 +137,10 @@ impl Protocol {
             Kind::Atomic => self.on_atomic(source, header, payload),
             Kind::Done => self.on_done(source, header),
             Kind::Ping => Ok(()),
+            Kind::GivenUp => {
+                self.lose(source, Cause::GivenUp);
+                Ok(())
+            }
             Kind::Hello => Err(Malformed),
         };
         if let Err(Malformed) = understood {

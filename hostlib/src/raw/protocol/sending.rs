@@ -5,7 +5,8 @@ use verve_driver::RegionKey;
 use super::{COPY_LIMIT, Loan, Malformed, Protocol, Transmit, Wire};
 use crate::{
     raw::{
-        Cause, Envelope, Failure, Mode, Offer, Outcome, Peer, QueueId, Result, Route, Sent, Token,
+        Cause, Completion, Envelope, Failure, Mode, Offer, Outcome, Peer, QueueId, Result, Route,
+        Sent, Token,
         frame::{Announcement, Header, Kind, Verdict},
     },
     sys::span::Span,
@@ -150,7 +151,7 @@ impl Protocol {
         send.bytes = Source::Copied(send.bytes.span().to_boxed());
         match (send.loan.take(), send.token.take()) {
             // A pull that comes too late fails, and its receiver then fetches the copy.
-            (Some(loan), token) => self.recalls.push((loan, token)),
+            (Some(loan), token) => self.recall(loan, token, Outcome::Sent),
             (None, Some(token)) => self.complete(token, Outcome::Sent),
             (None, None) => {}
         }
@@ -312,16 +313,23 @@ impl Protocol {
         if self.named_send(source, header)?.stage != Stage::Announced {
             return Err(Malformed);
         }
-        self.end_send(header.data() as usize, Outcome::Sent);
+        let id = header.data() as usize;
+        self.recalls.extend(self.sends[id].loan.take().map(|loan| (loan, None)));
+        self.end_send(id, Outcome::Sent);
         Ok(())
     }
 
     fn end_send(&mut self, id: usize, outcome: Outcome) {
-        let Outgoing { token, loan, .. } = self.sends.remove(id);
-        self.recalls.extend(loan.map(|loan| (loan, None)));
-        if let Some(token) = token {
-            self.complete(token, outcome);
+        match self.sends.remove(id) {
+            Outgoing { loan: Some(loan), token, .. } => self.recall(loan, token, outcome),
+            Outgoing { token: Some(token), .. } => self.complete(token, outcome),
+            _ => {}
         }
+    }
+
+    /// Completes a send once no get can be reading its buffer.
+    fn recall(&mut self, loan: Loan, token: Option<Token>, outcome: Outcome) {
+        self.recalls.push((loan, token.map(|token| Completion { token, outcome })));
     }
 
     pub(super) fn on_receipt(&mut self, source: Peer, header: Header) -> Result<(), Malformed> {

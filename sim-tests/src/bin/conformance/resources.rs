@@ -165,7 +165,11 @@ fn a_fork_leaves_the_parent_unaffected(case: &Case) -> Result<()> {
     case.port.scope(|scope| {
         let incoming = scope.recv(case.partner, 0, &mut inbox)?;
         scope.send(case.partner, 0, &outbox)?;
-        let child = fork(|| outbox == payload(0, LARGE)).expect("cannot fork");
+        let child = fork(|| {
+            drop_copy(&incoming);
+            outbox == payload(0, LARGE)
+        })
+        .expect("cannot fork");
         assert_payload(incoming.wait()?.bytes(), 0, LARGE);
         assert_succeeds(child);
         Ok(())
