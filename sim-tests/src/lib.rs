@@ -10,3 +10,11 @@ mod talker;
 pub use mpi::Mpi;
 pub use run::{Fabric, Finished, Run, Running, Stats, built, wait_until};
 pub use talker::{Talker, Traffic};
+
+/// Ends a rank. Its error goes out in one write, so that those of two ranks cannot mix.
+pub fn exit_with(result: anyhow::Result<()>) -> std::process::ExitCode {
+    let Err(error) = result else { return std::process::ExitCode::SUCCESS };
+    let report = format!("Error: {error:?}\n");
+    eprint!("{report}");
+    std::process::ExitCode::FAILURE
+}

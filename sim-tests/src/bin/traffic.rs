@@ -10,6 +10,7 @@
 //! When its input closes, it waits for its sends and ends.
 
 use std::os::fd::AsFd;
+use std::process::ExitCode;
 use std::{env, io};
 
 use anyhow::{Context as _, Result, bail, ensure};
@@ -100,7 +101,11 @@ impl Traffic {
     }
 }
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
+    sim_tests::exit_with(run())
+}
+
+fn run() -> Result<()> {
     let mut context = Context::connect(&env::args().nth(1).context("name a node service")?)?;
     let shape = QueueShape { slots: 512, message_bytes: MESSAGE_BYTES, batched: false };
     context.open_queue(QUEUE, shape)?;

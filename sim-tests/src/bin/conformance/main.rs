@@ -16,6 +16,7 @@ mod resources;
 mod scopes;
 mod threads;
 
+use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -56,7 +57,11 @@ struct Arguments {
     guest: Option<guest::Arguments>,
 }
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
+    sim_tests::exit_with(run())
+}
+
+fn run() -> Result<()> {
     let arguments = Arguments::parse();
     if let Some(guest) = arguments.guest {
         return guest.run();
