@@ -89,6 +89,9 @@ pub fn mpi4py(mpi: Mpi, fabric: Fabric, module: &str) {
     let library = mpiexec.ancestors().nth(2).unwrap().join("lib/libmpi.so");
     let run = Run::new(2, fabric).env("MPI4PY_LIBMPI", library).arg("--mpiexec").arg(mpiexec);
     let run = run.arg(folder.join("bin/python")).arg(folder.join("test/main.py"));
-    let run = run.args(["--quiet", "--failfast", module]).patience(PATIENCE).finish();
+    // Each of these fails over libfabric's `tcp` provider too.
+    let excluded = if mpi == Mpi::Mpich { "*.testGetFortranInfo" } else { "*.testRevoke" };
+    let run = run.args(["--quiet", "--failfast", module, "-x", excluded]);
+    let run = run.patience(PATIENCE).finish();
     assert!(run.status.success() && run.stderr.matches("OK").count() >= 2, "{run}");
 }
